@@ -1,0 +1,182 @@
+"""Every kernel of the contract as its formula."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from purrceptron.contract import (
+    Activation,
+    Affine,
+    Backend,
+    Buffer,
+    HostArray,
+    Layer,
+    Layout,
+    Loss,
+    Parameters,
+    Targets,
+    random_bits,
+)
+from purrceptron_numpy.functions import LOSSES, activate, chain
+
+CHUNK_VALUES = 2**23  # a chunk's inputs and activations together, as floats
+UPDATE_BLOCK = 2**15  # an update makes a dozen passes, so it goes in blocks that stay in cache
+
+# Divergence is reported from the loss. NumPy's own warnings would only repeat it, and some BLAS
+# libraries raise false ones.
+quietly = np.errstate(all="ignore")
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+
+    def describe(self) -> str:
+        return f"CPU, NumPy {np.__version__} with its BLAS"
+
+    def chunk_rows(self, layout: Layout) -> int:
+        return max(64, CHUNK_VALUES // sum(layout.widths))
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
+        return np.zeros(shape, dtype)
+
+    def write(self, buffer: Buffer, values: HostArray) -> None:
+        buffer[...] = values
+
+    def read(self, buffer: Buffer) -> HostArray:
+        return np.array(buffer)
+
+    def hold(self, samples: HostArray) -> HostArray:
+        return samples
+
+    @quietly
+    def layer_forward(self, layer: Layer, inputs: Buffer, activation: Activation, out: Buffer) -> None:
+        np.matmul(self._centred(layer, inputs), layer.weights.T, out=out)
+        if layer.scale != 1:
+            out *= layer.scale
+        if layer.bias is not None:
+            out += layer.bias
+        activate(activation, out)
+
+    @quietly
+    def layer_backward(
+        self, layer: Layer, delta: Buffer, inputs: Buffer, activation: Activation, out: Buffer
+    ) -> None:
+        np.matmul(delta, layer.weights, out=out)
+        chain(activation, inputs, out)
+
+    @quietly
+    def weight_gradient(
+        self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Affine
+    ) -> None:
+        scaled = delta if layer.scale == 1 else delta * layer.scale
+        if accumulate:
+            out.weights[...] += scaled.T @ self._centred(layer, inputs)
+        else:
+            np.matmul(scaled.T, self._centred(layer, inputs), out=out.weights)
+        if out.bias is not None:
+            out.bias[...] = delta.sum(axis=0, dtype=np.float64) + (out.bias if accumulate else 0)
+
+    @quietly
+    def coefficient_gradient(self, delta: Buffer, out: Affine) -> None:
+        out.weights[:, : len(delta)] = delta.T
+        if out.bias is not None:
+            out.bias[...] = delta.sum(axis=0, dtype=np.float64)
+
+    @quietly
+    def loss(
+        self,
+        kind: Loss,
+        logits: Buffer,
+        targets: Targets,
+        scale: float,
+        step: Buffer,
+        losses: Buffer,
+        delta: Buffer,
+    ) -> None:
+        labels = targets.labels[_row(targets.labels, step)]
+        wanted, weights = targets.values[labels], scale * targets.weights[labels, np.newaxis]
+        loss, predicted = LOSSES[kind](logits, wanted)
+        losses[_row(losses, step)] += np.sum(weights * loss, dtype=np.float64)
+        np.multiply(weights, predicted - wanted, out=delta)
+
+    @quietly
+    def penalty(self, parameters: Parameters, schedule: Buffer, step: Buffer, losses: Buffer) -> None:
+        _, l2, _, _ = schedule[_row(schedule, step)]
+        weights = parameters.values[: parameters.layout.weight_count]
+        losses[_row(losses, step)] += l2 / 2 * np.sum(weights**2, dtype=np.float64)
+
+    @quietly
+    def sgd_step(
+        self,
+        parameters: Parameters,
+        gradient: Buffer,
+        velocity: Buffer | None,
+        momentum: float,
+        nesterov: bool,
+        schedule: Buffer,
+        step: Buffer,
+    ) -> None:
+        for block, (rate, l2, shrink, _) in _blocks(parameters.layout, schedule, step):
+            w = parameters.values[block]
+            change = -rate * (gradient[block] + l2 * w if l2 else gradient[block])
+            if velocity is not None:
+                v = velocity[block]
+                v[...] = momentum * v + change
+                change = momentum * v + change if nesterov else v
+            w[...] = shrink * w + change
+
+    @quietly
+    def adam_step(
+        self,
+        parameters: Parameters,
+        gradient: Buffer,
+        mean: Buffer,
+        square: Buffer,
+        betas: tuple[float, float],
+        schedule: Buffer,
+        step: Buffer,
+    ) -> None:
+        for block, (rate, l2, shrink, epsilon) in _blocks(parameters.layout, schedule, step):
+            w, m, v = parameters.values[block], mean[block], square[block]
+            g = gradient[block] + l2 * w if l2 else gradient[block]
+            m += (1 - betas[0]) * (g - m)
+            v += (1 - betas[1]) * (g * g - v)
+            w *= shrink
+            w -= rate * m / (np.sqrt(v) + epsilon)
+
+    def gather(self, held: HostArray, picks: Buffer, step: Buffer, out: Buffer) -> None:
+        chosen = picks[_row(picks, step)]
+        samples, tops, lefts, mirrored = chosen.T[:, :, np.newaxis]
+        if out.shape[1:] == held.shape[1:] and not chosen[:, 1:].any():
+            out[...] = held[chosen[:, 0]]
+            return
+        down, across = np.arange(out.shape[1]), np.arange(out.shape[2])
+        rows = np.clip(tops + down, 0, held.shape[1] - 1)
+        columns = np.clip(lefts + np.where(mirrored, across[::-1], across), 0, held.shape[2] - 1)
+        out[...] = held[samples[:, :, np.newaxis], rows[:, :, np.newaxis], columns[:, np.newaxis, :]]
+
+    @quietly
+    def dropout(self, values: Buffer, rate: float, key: int, first: int, step: Buffer, out: Buffer) -> None:
+        bits = random_bits(key, step[0], first + np.arange(values.size)).reshape(values.shape)
+        out[...] = np.where(bits >= int(rate * 2**32), values / (1 - rate), 0)
+
+    def advance(self, step: Buffer) -> None:
+        step += 1
+
+    def _centred(self, layer: Layer, inputs: Buffer) -> Buffer:
+        if layer.offset is None:
+            return inputs.astype(self.dtype, copy=False)
+        return inputs - layer.offset
+
+
+def _row(table: Buffer, step: Buffer) -> int:
+    return int(step[0]) % len(table)
+
+
+def _blocks(layout: Layout, schedule: Buffer, step: Buffer) -> list[tuple[slice, tuple[float, ...]]]:
+    """Return the parameters in blocks, each with its (rate, l2, shrink, epsilon). Decay spares the biases."""
+    rate, l2, shrink, epsilon = schedule[_row(schedule, step)].tolist()
+    weights = [
+        (slice(start, min(start + UPDATE_BLOCK, layout.weight_count)), (rate, l2, shrink, epsilon))
+        for start in range(0, layout.weight_count, UPDATE_BLOCK)
+    ]
+    return [*weights, (slice(layout.weight_count, None), (rate, 0.0, 1.0, epsilon))]
