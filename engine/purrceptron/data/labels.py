@@ -1,0 +1,104 @@
+"""Labels in their many forms, as class indices and class names."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from purrceptron.errors import DataError
+
+Indices = NDArray[np.int64]
+
+
+def as_labels(y: ArrayLike, classes: Iterable[object] | None, count: int) -> tuple[Indices, tuple[str, ...]]:
+    """The class index of each of about `count` samples, and the names of the classes."""
+    try:
+        labels = np.asarray(y)
+    except ValueError as error:
+        raise DataError("y must hold one label for each sample.") from error
+    names = None if classes is None else class_names(classes)
+    if labels.ndim == 2 and labels.shape in [(len(labels), 1), (1, count)]:
+        labels = labels.reshape(-1)
+    elif labels.ndim == 2:
+        labels = labels.T if len(labels) != count else labels
+        names = names or class_names(range(labels.shape[1]))
+        labels = _from_one_hot(labels)
+    if labels.ndim != 1:
+        raise DataError(f"y must have the shape (samples,) or be one-hot, but its shape is {labels.shape}.")
+
+    values, indices = np.unique(_plain(labels), return_inverse=True)
+    if names is None:
+        return indices, class_names(values)
+    if values.dtype.kind in "US":
+        return find_classes(class_names(values), names)[indices], names
+    return _as_indices(values, names)[indices], names
+
+
+def class_names(classes: Iterable[object]) -> tuple[str, ...]:
+    names = tuple(class_name(name) for name in classes)
+    if len(set(names)) < len(names):
+        raise DataError(f"Each class needs a name of its own, but the classes are {listing(names)}.")
+    return names
+
+
+def class_name(label: object) -> str:
+    """macOS spells é as e and an accent, where other systems use one character."""
+    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    return unicodedata.normalize("NFC", text)
+
+
+def find_classes(names: Sequence[str], classes: Sequence[str]) -> Indices:
+    """The position of each name in `classes`. Case counts only where it tells two classes apart."""
+    exact = {name: index for index, name in enumerate(classes)}
+    found = []
+    for name in names:
+        alike = [name] if name in exact else [each for each in classes if each.casefold() == name.casefold()]
+        if len(alike) != 1:
+            hint = " For class indices, pass Dataset(x, y, classes)." if name.isdigit() else ""
+            raise DataError(f"Unknown class {name!r}: the classes are {listing(classes)}.{hint}")
+        found.append(exact[alike[0]])
+    return np.array(found, np.int64)
+
+
+def listing(names: Sequence[object], most: int = 8) -> str:
+    """Names for a message. `repr` makes newlines and escape codes harmless."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def _from_one_hot(labels: NDArray[Any]) -> Indices:
+    if labels.dtype.kind not in "biuf" or not np.isin(labels, (0, 1)).all() or (labels.sum(1) != 1).any():
+        raise DataError(
+            f"y has shape {labels.shape} but is not one-hot: each sample needs exactly one class."
+        )
+    return np.asarray(labels.argmax(axis=1), np.int64)
+
+
+def _plain(labels: NDArray[Any]) -> NDArray[Any]:
+    """Labels as integers, booleans or text."""
+    if labels.dtype.kind in "OT":
+        values = labels.tolist()
+        mixed = len({isinstance(value, str | bytes) for value in values}) > 1
+        if mixed or any(np.ndim(value) for value in values) or (labels := np.array(values)).dtype == object:
+            raise DataError("y has missing labels, or mixes text and numbers.")
+    if labels.dtype.kind == "f":
+        if not (whole := (np.abs(labels) < np.float64(2**53)) & (labels == np.rint(labels))).all():
+            row = whole.argmin()
+            raise DataError(f"Labels must be whole numbers or names, but y[{row}] is {labels[row]}.")
+        return labels.astype(np.int64)
+    if labels.dtype.kind not in "biuUS":
+        raise DataError(f"Labels must be whole numbers or names, not values of type {labels.dtype}.")
+    return labels
+
+
+def _as_indices(values: NDArray[Any], classes: tuple[str, ...]) -> Indices:
+    indices = values.astype(np.int64)
+    if len(classes) == 2 and set(indices.tolist()) <= {-1, 1}:
+        return (indices > 0).astype(np.int64)
+    if len(outside := indices[(indices < 0) | (indices >= len(classes))]):
+        raise DataError(
+            f"y holds {outside[0]}, but {len(classes)} classes have indices 0 to {len(classes) - 1}."
+        )
+    return indices

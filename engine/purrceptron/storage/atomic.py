@@ -1,0 +1,103 @@
+"""Putting a finished file in place in one step, so that a crash leaves the old file or the new one."""
+
+import glob
+import itertools
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from purrceptron.errors import FileError
+
+StrPath = str | os.PathLike[str]
+
+ABANDONED_AFTER_SECONDS = 3600
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """Yield a temporary path to write to. If the block ends well, that file becomes `path`."""
+    with drafting(path) as draft:
+        yield draft
+        replace(draft, path)
+
+
+@contextmanager
+def drafting(path: StrPath) -> Iterator[Path]:
+    """Yield an empty hidden file beside `path`, and remove it afterwards unless it was moved."""
+    target = _followed(path)
+    prefix = f".{target.name[:40]}."
+    draft = target.with_name(f"{prefix}{os.urandom(6).hex()}.draft")
+    try:
+        _remove_abandoned(target.parent, prefix)
+        draft.touch(exist_ok=False)
+        yield draft
+    except FileError:
+        raise
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise FileError(f"Cannot write {path}: {reason}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def replace(draft: Path, path: StrPath) -> Path:
+    """Move `draft` to `path`, over any file that is there."""
+    target = _followed(path)
+    _flush(draft)
+    with suppress(OSError):  # a private file stays private
+        shutil.copymode(target, draft)
+    draft.replace(target)
+    _flush_folder(target.parent)
+    return Path(path)
+
+
+def publish(draft: Path, path: StrPath) -> Path:
+    """Give `draft` the first free name of model.h5, model-2.h5, ..., and return that name."""
+    _flush(draft)
+    first = candidate = Path(path)
+    for number in itertools.count(2):
+        with suppress(FileExistsError):
+            _claim(draft, candidate)
+            break
+        candidate = first.with_stem(f"{first.stem}-{number}")
+    _flush_folder(first.parent)
+    return candidate
+
+
+def _claim(draft: Path, name: Path) -> None:
+    try:
+        name.hardlink_to(draft)  # unlike a rename, this fails if another process took the name
+    except OSError:
+        # FAT and some network drives have no links. A name that is taken fails here again.
+        name.touch(exist_ok=False)
+        shutil.move(draft, name)
+
+
+def _followed(path: StrPath) -> Path:
+    """Writing to a symbolic link replaces the file that it points to."""
+    return Path(os.path.realpath(path))
+
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """A killed process cannot remove its draft, so the next writer does."""
+    for draft in folder.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 12}.draft"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                draft.unlink()
+
+
+def _flush(path: Path, mode: int = os.O_RDWR) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _flush_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows cannot open a folder
+        _flush(folder, os.O_RDONLY)
