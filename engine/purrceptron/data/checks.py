@@ -14,7 +14,8 @@ def check_classes(data: Dataset) -> None:
     """Refuse data with nothing to tell apart."""
     if len(present := np.unique(data.y)) < 2:
         raise DataError(
-            f"The data has only one class, {data.classes[present[0]]!r}. Training needs two or more."
+            f"The data has only one class, {data.classes[present[0]]!r}. "
+            "Training needs two or more, such as a folder of images for each."
         )
 
 

@@ -1,9 +1,14 @@
 """Decoding many image files on all cores, into one array."""
 
 import math
+import multiprocessing
+import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -19,6 +24,15 @@ Decoded = tuple[Pixels, dict[str, str]]  # the readable images in order, and why
 UNREADABLE = "cannot be read"
 CHUNK_FILES = 128
 CHUNK_BYTES = 4 << 20
+THUMBNAIL_BYTES = 12_000
+MANY_FILES = 8000
+MAX_PROCESSES = 6  # more would cost more memory than they save time
+
+_WORKER_OPTIONS = {
+    "timeout": 10,  # workers that a killed run leaves behind end by themselves
+    "env": {"OPENBLAS_NUM_THREADS": "1"},
+    "initializer": partial(signal.signal, signal.SIGINT, signal.SIG_IGN),  # Ctrl-C is for the main process
+}
 
 
 def decode(tree: Tree, names: Sequence[str], settings: ImageSettings, progress: Progress | None) -> Decoded:
@@ -50,8 +64,49 @@ def _decode_chunks(tree: Tree, names: Sequence[str], settings: ImageSettings) ->
     cores = cpu_count()
     step = max(1, min(CHUNK_FILES, CHUNK_BYTES // math.prod(settings.shape), len(names) // (16 * cores)))
     chunks = [names[start : start + step] for start in range(0, len(names), step)]
-    with ThreadPoolExecutor(cores) as threads:
-        yield from threads.map(partial(_decode_chunk, tree, settings), chunks)
+    # Threads share large photos well. A thumbnail's time goes to Python, which one thread runs at a time.
+    thumbnails = (
+        len(names) >= MANY_FILES and median(map(tree.size, names[:: len(names) // 32])) < THUMBNAIL_BYTES
+    )
+    if not thumbnails:
+        with ThreadPoolExecutor(cores) as threads:
+            yield from threads.map(partial(_decode_chunk, tree, settings), chunks)
+    elif cores == 1 or multiprocessing.current_process().daemon:  # a daemon may have no children
+        yield from map(partial(_decode_chunk, tree, settings), chunks)
+    else:
+        yield from _decode_in_processes(tree, settings, chunks, min(cores, MAX_PROCESSES))
+
+
+def _decode_in_processes(
+    tree: Tree, settings: ImageSettings, chunks: list[Sequence[str]], count: int
+) -> Iterator[Decoded]:
+    # Unlike multiprocessing, loky neither forks a process with threads nor runs the user's script again.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    def decode_chunk(names: Sequence[str]) -> Decoded:
+        if here.acquire(blocking=False):  # this process decodes too, and starts while the others import
+            try:
+                return _decode_chunk(tree, settings, names)
+            finally:
+                here.release()
+        decoded: Decoded = workers.submit(_decode_in_worker, type(tree), tree.root, settings, names).result()
+        return decoded
+
+    here = threading.Lock()
+    with (
+        ProcessPoolExecutor(count - 1, **_WORKER_OPTIONS) as workers,
+        ThreadPoolExecutor(2 * count - 1) as threads,  # one for here, and a chunk in hand for each worker
+    ):
+        yield from threads.map(decode_chunk, chunks)
+
+
+@cache
+def _opened(kind: type[Tree], root: Path) -> Tree:
+    return kind(root)
+
+
+def _decode_in_worker(kind: type[Tree], root: Path, settings: ImageSettings, names: Sequence[str]) -> Decoded:
+    return _decode_chunk(_opened(kind, root), settings, names)
 
 
 def _decode_chunk(tree: Tree, settings: ImageSettings, names: Sequence[str]) -> Decoded:

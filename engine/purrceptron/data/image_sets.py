@@ -1,18 +1,30 @@
 """A data set from the images of a folder or an archive."""
 
+import re
 from collections import Counter
 
+from purrceptron.data.cache import cached
 from purrceptron.data.dataset import Dataset, Skipped
 from purrceptron.data.decoding import Progress, decode
 from purrceptron.data.image_settings import ImageSettings
-from purrceptron.data.layout import Labels, label_by_path
+from purrceptron.data.layout import Labels, classes_of, label_by_path
 from purrceptron.data.split_names import Split, choose_split, in_order
+from purrceptron.data.tables import TABLE_SUFFIXES, label_by_tables
 from purrceptron.data.trees import Tree
 from purrceptron.errors import DataError
 
 
-def read_image_set(tree: Tree, settings: ImageSettings, split: Split, progress: Progress | None) -> Dataset:
-    splits = _labelled_splits(tree)
+def read_image_set(
+    tree: Tree, settings: ImageSettings, split: Split, progress: Progress | None, table: str | None = None
+) -> Dataset:
+    """One split of the tree's images. Their labels come from `table`, if one is named."""
+    return cached(tree, (settings, split, table), lambda: _read(tree, settings, split, progress, table))
+
+
+def _read(
+    tree: Tree, settings: ImageSettings, split: Split, progress: Progress | None, table: str | None
+) -> Dataset:
+    splits = _labelled_splits(tree, table)
     labels = _one_spelling(splits[choose_split(split, splits)])
     present = set(tree.names)
     reasons = {name: "it has no label" for name, label in labels.items() if label is None}
@@ -29,13 +41,25 @@ def read_image_set(tree: Tree, settings: ImageSettings, split: Split, progress: 
     return Dataset(pixels, y, skipped=skipped, splits=in_order(splits))
 
 
-def _labelled_splits(tree: Tree) -> dict[Split, Labels]:
+def _labelled_splits(tree: Tree, table: str | None) -> dict[Split, Labels]:
     if not (images := tree.images()):
         packed = any(name.lower().endswith(".zip") for name in tree.names)
         raise DataError(
             f"Found no images in {tree.root}." + " It holds zip files: pass one of those." * packed
         )
-    if splits := label_by_path(images):
+    if table:
+        if splits := label_by_tables(tree, [table], images):
+            return splits
+        raise DataError(f"{table!r} needs a column that names images in {tree.root}, and one of labels.")
+
+    # Tables of labels overrule folders. Any other may hold predictions, so it is a last resort.
+    tables = [name for name in tree.names if name.lower().endswith(TABLE_SUFFIXES)]
+    tables = [name for name in tables if "submission" not in name.lower()]
+    overruling = any(re.search("^train|label", name.rpartition("/")[2], re.I) for name in tables)
+    by_path = {} if overruling else label_by_path(images)
+    if any(len(classes_of(labels)) > 1 for labels in by_path.values()):
+        return by_path
+    if splits := label_by_tables(tree, tables, images) or by_path or label_by_path(images):
         return splits
     raise DataError(
         f"The images in {tree.root} have no labels. Put them in a folder for each class, "

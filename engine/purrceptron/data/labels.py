@@ -13,13 +13,13 @@ Indices = NDArray[np.int64]
 
 
 def as_labels(y: ArrayLike, classes: Iterable[object] | None, count: int) -> tuple[Indices, tuple[str, ...]]:
-    """The class index of each of about `count` samples, and the names of the classes."""
+    """The class index of each sample, and the classes' names. `count` samples tell which way `y` lies."""
     try:
         labels = np.asarray(y)
     except ValueError as error:
         raise DataError("y must hold one label for each sample.") from error
     names = None if classes is None else class_names(classes)
-    if labels.ndim == 2 and labels.shape in [(len(labels), 1), (1, count)]:
+    if labels.ndim == 2 and (labels.shape[1] == 1 or len(labels) == 1 < count):
         labels = labels.reshape(-1)
     elif labels.ndim == 2:
         labels = labels.T if len(labels) != count else labels
@@ -29,9 +29,12 @@ def as_labels(y: ArrayLike, classes: Iterable[object] | None, count: int) -> tup
         raise DataError(f"y must have the shape (samples,) or be one-hot, but its shape is {labels.shape}.")
 
     values, indices = np.unique(_plain(labels), return_inverse=True)
+    if values.dtype.kind in "US":
+        values, merged = np.unique([class_name(value) for value in values], return_inverse=True)
+        indices = merged[indices]
     if names is None:
         return indices, class_names(values)
-    if values.dtype.kind in "US":
+    if values.dtype.kind == "U":
         return find_classes(class_names(values), names)[indices], names
     return _as_indices(values, names)[indices], names
 

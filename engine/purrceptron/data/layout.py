@@ -35,7 +35,7 @@ class _Level:
         """Look through a folder that only holds another one, and perhaps a stray picture."""
         if len(self.folders) == 1:
             [(folder, files)] = self.folders.items()
-            if len(files) > len(self.loose):
+            if len(files) > len(self.loose) and not (self.loose and split_named(folder) == "test"):
                 inner = self.enter(folder).unwrapped()
                 inner.loose += self.loose
                 return inner
@@ -45,41 +45,45 @@ class _Level:
 def label_by_path(files: list[str]) -> dict[Split, Labels]:
     """The labelled splits among these images. Without splits, all are for training."""
     top = _Level(files).unwrapped()
-    named = {folder: split for folder in top.folders if (split := split_named(folder))}
-    inside = {folder: _labels(top.enter(folder)) for folder in named}
-    holding = {folder for folder in named if len(classes_of(inside[folder])) > 1}
-    others = [folder for folder in top.folders if folder not in named]
-
-    train_folder = next((folder for folder in named if named[folder] == "train"), None)
-    if train_folder in holding and len(named) == 1 and others:
-        if len(others) == 1:
-            raise DataError(
-                f"Cannot tell whether {train_folder!r} is a split, or a class beside {others[0]!r}. "
-                "Pass that folder itself if it is the split, or rename it if it is a class."
-            )
-        holding.clear()  # a class of trains, with subfolders
-    if train_folder in holding:
-        train = inside.pop(train_folder)
-        _leave_out(top, others, "lies beside the splits")
-    elif others or top.loose or not named:
-        # Beside other classes, `valid` and `train` may be classes too. Kaggle's `test` is not.
-        enough = len(others) > 1 or (not others and bool(classes_of(_labels_from_names(top.loose))))
-        inside = {
-            name: inside[name] for name in named if name in holding or (enough and named[name] == "test")
-        }
-        train = _labels(_Level([file for file in files if _folder(top, file) not in inside]))
+    roles = _split_folders(top)
+    splits: dict[Split, Labels] = {}
+    if "train" in roles.values():
+        _leave_out(top, [folder for folder in top.folders if folder not in roles], "lies beside the splits")
     else:
-        train = inside.pop(train_folder) if train_folder else {}
+        apart = {file for folder in roles for file in top.folders[folder]}
+        if rest := _labels(_Level([file for file in files if file not in apart]) if apart else top):
+            splits["train"] = rest
 
-    splits: dict[Split, Labels] = {"train": train} if train else {}
-    known = {name.casefold() for name in classes_of(train)}
-    for folder, labels in inside.items():
+    for folder in sorted(roles, key=lambda folder: roles[folder] != "train"):
+        labels = _labels(top.enter(folder))
+        classes = _folded_classes(labels)
         # One subfolder, such as test/unknown, makes no class unless training has it too.
-        if folder in holding or known & {name.casefold() for name in classes_of(labels)}:
-            splits.setdefault(named[folder], {}).update(labels)
-        elif train:
+        if len(classes) > 1 or classes & _folded_classes(splits.get("train", {})):
+            splits.setdefault(roles[folder], {}).update(labels)
+        elif splits:
             _leave_out(top, [folder], "has no labels")
     return splits
+
+
+def _split_folders(top: _Level) -> dict[str, Split]:
+    """Which folders are splits. A name is not enough: trains, or valid signatures, can be a class."""
+    named = {folder: split for folder in top.folders if (split := split_named(folder))}
+    others = [folder for folder in top.folders if folder not in named]
+    if not others and not top.loose:
+        return named
+    holding = {folder for folder in named if len(classes_of(_labels(top.enter(folder)))) > 1}
+    if train := next((folder for folder in named if folder in holding and named[folder] == "train"), None):
+        if len(named) > 1 or not others:
+            return named
+        if len(others) > 1:
+            return {}  # a class of trains, with subfolders
+        raise DataError(
+            f"Cannot tell whether {train!r} is a split, or a class beside {others[0]!r}. "
+            "Pass that folder itself if it is the split, or rename it if it is a class."
+        )
+    # Kaggle's unlabelled test folder lies beside data that is complete without it.
+    complete = len(others) != 1
+    return {name: split for name, split in named.items() if name in holding or (complete and split == "test")}
 
 
 def classes_of(labels: Labels) -> set[str]:
@@ -107,8 +111,8 @@ def _labels_from_names(files: list[str]) -> Labels:
     return {file: match[1] if match else None for file, match in zip(files, matches, strict=True)}
 
 
-def _folder(level: _Level, file: str) -> str:
-    return file.removeprefix(level.path).partition("/")[0]
+def _folded_classes(labels: Labels) -> set[str]:
+    return {name.casefold() for name in classes_of(labels)}
 
 
 def _leave_out(level: _Level, folders: list[str], why: str) -> None:

@@ -13,6 +13,7 @@ from purrceptron.data.image_settings import ImageSettings
 from purrceptron.data.photos import photo_to_pixels
 from purrceptron.data.prepared import PreparedDataset
 from purrceptron.data.split_names import Split
+from purrceptron.data.tables import TABLE_SUFFIXES
 from purrceptron.data.trees import Archive, Folder
 from purrceptron.errors import DataError
 from purrceptron.storage.atomic import StrPath
@@ -27,7 +28,7 @@ def load_dataset(
     split: Split = "train",
     progress: Progress | None = None,
 ) -> Dataset:
-    """Load a folder or a zip of images, or an .h5 or .npz file.
+    """Load a folder or a zip of images, a CSV table beside its images, or an .h5 or .npz file.
 
     Photos are stretched to `size` × `size`, 64 by default; arrays keep their size unless one is given.
     Data for a model to be scored on takes the model's `settings` instead. Of a source with splits, `split`
@@ -39,6 +40,8 @@ def load_dataset(
         return read_image_set(Folder(path), photo_settings, split, progress)
 
     start = _first_bytes(path)
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return read_image_set(Folder(path.parent), photo_settings, split, progress, table=path.name)
     data: Dataset
     if start.startswith(MAGIC):
         data = PreparedDataset(path)

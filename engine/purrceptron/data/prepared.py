@@ -40,12 +40,15 @@ class PreparedDataset(Dataset):
         except (msgspec.ValidationError, KeyError) as error:
             raise FileError(f"{path} does not hold a data set: {error}.") from error
         if x.dtype != np.uint8:  # floats are about to be searched for NaN
-            self._file.verify()
+            self.verify()
         super().__init__(x, y, described.classes, skipped=described.skipped, splits=described.splits)
+
+    def verify(self) -> None:
+        self._file.verify()
 
     @property
     def x(self) -> Samples:
-        self._file.verify()
+        self.verify()
         return self._x
 
     def _rows(self, rows: Indices) -> Samples:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 from purrceptron.data.limits import check_expansion
 from purrceptron.data.photos import open_photo
@@ -35,6 +35,9 @@ class Tree(ABC):
     def open(self, name: str) -> IO[bytes]: ...
 
     @abstractmethod
+    def size(self, name: str) -> int: ...
+
+    @abstractmethod
     def state(self) -> object:
         """A value that changes when any file is changed, added or removed."""
 
@@ -49,9 +52,6 @@ class Tree(ABC):
         except Exception:  # see `decoding` for why
             return False
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Path]]:
-        return type(self), (self.root,)  # another process opens the files for itself
-
 
 class Folder(Tree):
     @cached_property
@@ -61,6 +61,9 @@ class Folder(Tree):
 
     def open(self, name: str) -> IO[bytes]:
         return open(os.path.join(self.root, name), "rb")  # noqa: PTH118, PTH123 (pathlib is slower than decoding)
+
+    def size(self, name: str) -> int:
+        return (_stamp(str(self.root / name)) or (0,))[0]
 
     def state(self) -> object:
         return [(name, _stamp(f"{self.root}/{name}")) for name in self.names]
@@ -77,6 +80,9 @@ class Archive(Tree):
         member = self._members[name]
         with self._zip.open(member) as file:
             return io.BytesIO(file.read(member.file_size))  # no more than the size that was checked
+
+    def size(self, name: str) -> int:
+        return self._members[name].file_size
 
     def state(self) -> object:
         return _stamp(str(self.root))

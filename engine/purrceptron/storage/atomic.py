@@ -1,6 +1,5 @@
 """Putting a finished file in place in one step, so that a crash leaves the old file or the new one."""
 
-import glob
 import itertools
 import os
 import shutil
@@ -13,6 +12,7 @@ from purrceptron.errors import FileError
 
 StrPath = str | os.PathLike[str]
 
+DRAFT_SUFFIX = ".purrceptron-draft"
 ABANDONED_AFTER_SECONDS = 3600
 
 
@@ -28,10 +28,9 @@ def replacing(path: StrPath) -> Iterator[Path]:
 def drafting(path: StrPath) -> Iterator[Path]:
     """Yield an empty hidden file beside `path`, and remove it afterwards unless it was moved."""
     target = _followed(path)
-    prefix = f".{target.name[:40]}."
-    draft = target.with_name(f"{prefix}{os.urandom(6).hex()}.draft")
+    draft = target.parent / f".{os.urandom(6).hex()}{DRAFT_SUFFIX}"
     try:
-        _remove_abandoned(target.parent, prefix)
+        _remove_abandoned(target.parent)
         draft.touch(exist_ok=False)
         yield draft
     except FileError:
@@ -82,9 +81,9 @@ def _followed(path: StrPath) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _remove_abandoned(folder: Path, prefix: str) -> None:
+def _remove_abandoned(folder: Path) -> None:
     """A killed process cannot remove its draft, so the next writer does."""
-    for draft in folder.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 12}.draft"):
+    for draft in folder.glob(f".*{DRAFT_SUFFIX}"):
         with suppress(OSError):
             if time.time() - draft.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                 draft.unlink()

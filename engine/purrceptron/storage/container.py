@@ -84,7 +84,8 @@ class StoredFile:
 
     def verify(self) -> None:
         """Check the whole file."""
-        self._verify(0, len(self._bytes) - self._start)
+        if not self._verified.all():
+            self._verify(0, len(self._bytes) - self._start)
 
     def _verify(self, start: int, length: int) -> None:
         for block in range(start // BLOCK_BYTES, math.ceil((start + length) / BLOCK_BYTES)):

@@ -4,6 +4,7 @@ import io
 import json
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -30,8 +31,10 @@ def check_writable(path: StrPath, kind: str, inputs: Iterable[StrPath] = (), *, 
             raise FileError(f"{path} is a folder. Name a file, such as {target / f'{kind}.h5'}.")
         if not target.is_file() or (target.stat().st_size and kind_of(target) != kind):
             raise FileError(f"{path} exists and is not a {kind} file. Choose another name, or delete it.")
-    with atomic.drafting(path):
-        pass
+        if not os.access(target, os.W_OK):
+            raise FileError(f"{path} is read-only. Choose another name, or delete it.")
+    with atomic.drafting(path), suppress(FileNotFoundError):
+        target.stat()  # fails on a name that the file system cannot hold
 
 
 def write_file(
