@@ -1,0 +1,52 @@
+"""Brings chunks of samples to the first dense layer."""
+
+from typing import Any
+
+import numpy as np
+
+from purrceptron.contract import Activation, Backend, Buffer, HostArray, Layout
+from purrceptron.core.stack import Stack
+
+
+def make_picks(samples: HostArray, views: HostArray | None = None) -> HostArray:
+    """Return what `gather` takes: rows of (sample, top, left, mirrored), from views of the last three."""
+    picks = np.zeros((len(samples), 4), np.int32)
+    picks[:, 0] = samples
+    if views is not None:
+        picks[:, 1:] = views
+    return picks
+
+
+class Feed:
+    """Serves up to `rows` samples at a time. A result is valid until the next call."""
+
+    def __init__(self, backend: Backend, stack: Stack, rows: int) -> None:
+        self.backend = backend
+        self.dtype = np.dtype(np.uint8) if stack.encoding.pixels else backend.dtype
+        self._batch = backend.zeros((rows, *stack.window), self.dtype)
+        self._projection = None
+        if stack.projection is not None:
+            components, features = stack.projection.shape
+            layout = Layout((features, components), bias=False)
+            (self._projection,) = backend.parameters(layout, stack.projection.ravel(), stack.encoding).layers
+            self._projected = backend.zeros((rows, components), backend.dtype)
+
+    def hold(self, samples: HostArray) -> Any:
+        return self.backend.hold(np.ascontiguousarray(samples, self.dtype))
+
+    def stored(self, held: Any, start: int, stop: int) -> Buffer:
+        """These samples, whole and in place."""
+        return self.project(self.backend.rows(held, start, stop))
+
+    def picked(self, held: Any, picks: Buffer, step: Buffer) -> Buffer:
+        """The windows that the step table `picks` names."""
+        batch = self._batch[: picks.shape[1]]
+        self.backend.gather(held, picks, step, batch)
+        return self.project(batch.reshape(len(batch), -1))
+
+    def project(self, x: Buffer) -> Buffer:
+        if self._projection is None:
+            return x
+        projected = self._projected[: len(x)]
+        self.backend.layer_forward(self._projection, x, Activation.IDENTITY, projected)
+        return projected

@@ -1,0 +1,39 @@
+"""A network on the host: all that the device needs to run it."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from purrceptron.contract import Activation, Backend, Encoding, HostArray, Layout, Loss, Parameters
+
+Init: TypeAlias = Literal["small", "lecun", "he"]
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Samples → window → encoding → projection → dense layers → logits."""
+
+    layout: Layout
+    values: HostArray  # flat, as `layout` lays them out
+    window: tuple[int, int, int]  # the height, width and channels that the network sees of a sample
+    encoding: Encoding
+    loss: Loss
+    activation: Activation = Activation.RELU
+    projection: HostArray | None = None  # a frozen linear layer, (components, features)
+
+    def place(self, backend: Backend) -> Parameters:
+        """Put the dense layers on the device."""
+        encoding = self.encoding if self.projection is None else Encoding()
+        return backend.parameters(self.layout, self.values, encoding)
+
+
+def initial_values(layout: Layout, init: Init, seed: int) -> HostArray:
+    """Draw normal weights, layer by layer. Biases start at zero."""
+    random = np.random.RandomState(seed)
+    values = np.zeros(layout.size)
+    for layer, (inputs, outputs) in zip(layout.split(values), pairwise(layout.widths), strict=True):
+        spread = {"small": 0.01, "lecun": np.sqrt(1 / inputs), "he": np.sqrt(2 / inputs)}[init]
+        np.multiply(random.randn(outputs, inputs), spread, out=layer.weights)
+    return values

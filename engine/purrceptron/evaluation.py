@@ -1,0 +1,43 @@
+"""Scores of predictions against labels."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from purrceptron.contract import HostArray
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    classes: tuple[str, ...]
+    confusion: list[list[int]]  # a row for each true class, a column for each predicted one
+    soft_accuracy: float  # the mean probability given to the true class
+
+    @classmethod
+    def of(cls, probabilities: HostArray, y: HostArray, classes: tuple[str, ...]) -> Self:
+        confusion = np.zeros((len(classes), len(classes)), int)
+        np.add.at(confusion, (y, probabilities.argmax(axis=1)), 1)
+        soft_accuracy = probabilities[np.arange(len(y)), y].mean(dtype=np.float64)
+        return cls(classes, confusion.tolist(), float(soft_accuracy))
+
+    @property
+    def samples(self) -> int:
+        return int(np.sum(self.confusion))
+
+    @property
+    def accuracy(self) -> float:
+        return int(np.trace(self.confusion)) / self.samples
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval of the accuracy, which holds for few samples and near 0 and 1 too."""
+        p, spread = self.accuracy, 1.959964**2 / self.samples
+        half_width = (spread * p * (1 - p) + spread**2 / 4) ** 0.5
+        low, high = ((p + spread / 2 + side * half_width) / (1 + spread) for side in (-1, 1))
+        return max(low, 0.0), min(high, 1.0)
+
+    @property
+    def largest_class_share(self) -> float:
+        """The accuracy of always naming the commonest class."""
+        return int(np.sum(self.confusion, axis=1).max()) / self.samples
