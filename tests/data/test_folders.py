@@ -198,6 +198,20 @@ def test_loading_in_a_pool_of_workers(method, tmp_path):
     assert subprocess.check_output(command, text=True, timeout=60).strip() == "[98, 98]"
 
 
+def test_workers_end_with_a_killed_run(tmp_path):
+    script = (
+        "import os, sys, joblib\n"
+        "from purrceptron.data import decoding, load_dataset\n"
+        "decoding.MANY_FILES, joblib.cpu_count = 50, lambda: 2\n"
+        "load_dataset(sys.argv[1], progress=lambda done, total: done == total and os._exit(9))\n"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script, many_files(tmp_path)], stderr=subprocess.PIPE
+    ) as run:
+        assert run.wait(60) == 9
+        run.communicate(timeout=10)  # the pipe stays open while any worker lives
+
+
 def test_pet_images(real_data):
     data = load_dataset(real_data / "PetImages")
     assert (data.x.shape, data.classes) == ((104, 64, 64, 3), ("Cat", "Dog"))

@@ -13,20 +13,19 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 CAPPED = """
 import resource, sys, psutil
 from purrceptron.data import load_dataset
+from purrceptron.errors import DataError
 cap = psutil.Process().memory_info().vms + 400_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
 try:
     load_dataset(sys.argv[1], *map(int, sys.argv[2:]))
-except ValueError as error:
-    print(type(error).__name__, error)
+except DataError as error:
+    print(error)
 """
 
 
 def refusal(*arguments):
-    output = subprocess.check_output([sys.executable, "-c", CAPPED, *arguments], text=True, timeout=60)
-    assert output.startswith("DataError")
-    return output
+    return subprocess.check_output([sys.executable, "-c", CAPPED, *arguments], text=True, timeout=60)
 
 
 @pytest.mark.parametrize(("rows", "size"), [(10**9, "12,288.0 GB"), (10**5, "1.2 GB"), (10, "never written")])

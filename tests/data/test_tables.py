@@ -9,6 +9,7 @@ TABLES = {
     "plain": "file,label\n001.jpg,cat\n002.jpg,dog\n003.png,cat\n",
     "no extensions": "id,breed\n001,cat\n002,dog\n003,cat\n",
     "zeros lost": "id,label\n1,cat\n2,dog\n3,cat\n",
+    "decimals": "id,label\n1.0,cat\n2.0,dog\n3.0,cat\n",
     "no heading": "001.jpg,cat\n002.jpg,dog\n003.png,cat",
     "own headings": "Bild,Tier\n001.jpg,cat\n002.jpg,dog\n003.png,cat",
     "paths": "path,label\nimages/001.jpg,cat\n./images/002.JPG,dog\nC:\\me\\images\\003.png,cat\n",
@@ -85,6 +86,12 @@ def test_only_a_table_of_labels_overrules_folders(tmp_path):
 def test_ambiguous_tables_name_the_cause(table, more, message, tmp_path):
     with pytest.raises(DataError, match=message):
         load(make_folder(tmp_path, more), table)
+
+
+def test_logs_and_lists_of_classes_do_not_overrule_folders(tmp_path):
+    tables = {"labels.csv": b"0,cat\n1,dog\n", "training_log.csv": b"0,0.7\n1,0.6\n2,0.5\n3,0.4\n"}
+    make_folder(tmp_path, {"cat/0.png": 0, "cat/1.png": 1, "dog/2.png": 2, "dog/3.png": 3, **tables})
+    assert shades(load_dataset(tmp_path)) == {0: "cat", 1: "cat", 2: "dog", 3: "dog"}
 
 
 def test_a_table_of_other_files(tmp_path):

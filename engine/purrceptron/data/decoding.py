@@ -2,10 +2,12 @@
 
 import math
 import multiprocessing
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -13,7 +15,7 @@ from statistics import median
 import numpy as np
 
 from purrceptron.data.image_settings import ImageSettings
-from purrceptron.data.limits import memory_for
+from purrceptron.data.limits import OutOfMemoryError, memory_for
 from purrceptron.data.photos import Pixels, read_photo
 from purrceptron.data.trees import Tree
 from purrceptron.errors import DataError
@@ -21,18 +23,13 @@ from purrceptron.errors import DataError
 Progress = Callable[[int, int], None]
 Decoded = tuple[Pixels, dict[str, str]]  # the readable images in order, and why each other one is not
 
-UNREADABLE = "cannot be read"
+UNREADABLE = "cannot be read"  # begins a reason that lies with the machine, and may pass
 CHUNK_FILES = 128
 CHUNK_BYTES = 4 << 20
 THUMBNAIL_BYTES = 12_000
 MANY_FILES = 8000
 MAX_PROCESSES = 6  # more would cost more memory than they save time
-
-_WORKER_OPTIONS = {
-    "timeout": 10,  # workers that a killed run leaves behind end by themselves
-    "env": {"OPENBLAS_NUM_THREADS": "1"},
-    "initializer": partial(signal.signal, signal.SIGINT, signal.SIG_IGN),  # Ctrl-C is for the main process
-}
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def decode(tree: Tree, names: Sequence[str], settings: ImageSettings, progress: Progress | None) -> Decoded:
@@ -94,10 +91,25 @@ def _decode_in_processes(
 
     here = threading.Lock()
     with (
-        ProcessPoolExecutor(count - 1, **_WORKER_OPTIONS) as workers,
+        ProcessPoolExecutor(
+            count - 1, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD
+        ) as workers,
         ThreadPoolExecutor(2 * count - 1) as threads,  # one for here, and a chunk in hand for each worker
     ):
         yield from threads.map(decode_chunk, chunks)
+
+
+def _start_worker(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+    import psutil
+
+    def follow_parent() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
 
 
 @cache
@@ -124,10 +136,9 @@ def _decode_chunk(tree: Tree, settings: ImageSettings, names: Sequence[str]) -> 
 
 
 def _reason(error: Exception) -> str:
-    if isinstance(error, DataError):
-        return str(error).rstrip(".")
-    if isinstance(error, MemoryError):
-        return f"{UNREADABLE}: out of memory"
+    text = str(error).rstrip(".")
+    if isinstance(error, MemoryError | OutOfMemoryError):
+        return f"{UNREADABLE}: {text or 'out of memory'}"
     if isinstance(error, OSError) and error.strerror:
         return f"{UNREADABLE}: {error.strerror}"
-    return f"cannot be decoded: {error}".rstrip(".")
+    return text if isinstance(error, DataError) else f"cannot be decoded: {text}"

@@ -13,6 +13,8 @@ from purrceptron.data.tables import TABLE_SUFFIXES, label_by_tables
 from purrceptron.data.trees import Tree
 from purrceptron.errors import DataError
 
+_LABELS_NAME = re.compile(r"label|^(train|val|valid|test)\.", re.IGNORECASE)
+
 
 def read_image_set(
     tree: Tree, settings: ImageSettings, split: Split, progress: Progress | None, table: str | None = None
@@ -52,14 +54,16 @@ def _labelled_splits(tree: Tree, table: str | None) -> dict[Split, Labels]:
             return splits
         raise DataError(f"{table!r} needs a column that names images in {tree.root}, and one of labels.")
 
-    # Tables of labels overrule folders. Any other may hold predictions, so it is a last resort.
+    by_path = label_by_path(images)
     tables = [name for name in tree.names if name.lower().endswith(TABLE_SUFFIXES)]
     tables = [name for name in tables if "submission" not in name.lower()]
-    overruling = any(re.search("^train|label", name.rpartition("/")[2], re.I) for name in tables)
-    by_path = {} if overruling else label_by_path(images)
+    least = 1
     if any(len(classes_of(labels)) > 1 for labels in by_path.values()):
-        return by_path
-    if splits := label_by_tables(tree, tables, images) or by_path or label_by_path(images):
+        # A table may hold predictions, a log or a list of classes. To overrule folders it needs
+        # the name of a table of labels, and a row for most of the images.
+        tables = [name for name in tables if _LABELS_NAME.search(name.rpartition("/")[2])]
+        least = len(by_path.get("train", ())) // 2 + 1
+    if splits := label_by_tables(tree, tables, images, least) or by_path:
         return splits
     raise DataError(
         f"The images in {tree.root} have no labels. Put them in a folder for each class, "

@@ -14,10 +14,14 @@ MAX_EXPANSION = 200
 HARMLESS_BYTES = 256 * 10**6
 
 
+class OutOfMemoryError(DataError):
+    """The input does not fit in this machine's memory just now."""
+
+
 def check_memory(needed: int, what: str) -> None:
     """Refuse `what` if its bytes do not fit. Linux would grant them, and kill the process later."""
     if needed > HARMLESS_BYTES and needed > (free := _free_memory()):
-        raise DataError(f"{what} would take {_size(needed)} of memory, and {_size(free)} is free.")
+        raise OutOfMemoryError(f"{what} would take {_size(needed)} of memory, and {_size(free)} is free.")
 
 
 @contextmanager
@@ -27,7 +31,9 @@ def memory_for(needed: int, what: str) -> Iterator[None]:
     try:
         yield
     except MemoryError:
-        raise DataError(f"{what} would take {_size(needed)} of memory, more than is allowed here.") from None
+        raise OutOfMemoryError(
+            f"{what} would take {_size(needed)} of memory, more than is allowed."
+        ) from None
 
 
 def check_expansion(name: str, packed: int, members: list[int]) -> None:

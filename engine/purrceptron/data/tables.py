@@ -17,19 +17,21 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 _LABEL_HEADING = re.compile(r"(label|class|category|target|breed|species|y)(e?s)?([ _-]?(name|id))?", re.I)
 _FILE_HEADING = re.compile(r"(image|img|photo|file)?[ _-]?(id|name|filename|path)?", re.I)
 _SPLIT_IN_NAME = re.compile(r"(?<![a-z])(train|val|test)(ing|id|idation)?(?![a-z])|^(train|test)", re.I)
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,]0+$")  # a spreadsheet may write 7 as 7.0
 
 Row = list[str]
 
 
-def label_by_tables(tree: Tree, tables: list[str], images: list[str]) -> dict[Split, Labels]:
-    """The splits that these tables label. One that names none of the images is a stray document."""
+def label_by_tables(tree: Tree, tables: list[str], images: list[str], least: int = 1) -> dict[Split, Labels]:
+    """The splits that these tables label. The one for training counts only if it names `least` images."""
     splits: dict[Split, Labels] = {}
     used: dict[Split, str] = {}
     for table in tables:
         word = _SPLIT_IN_NAME.search(table.rpartition("/")[2])
         split = (word and split_named(word[0])) or _split_of(table) or "train"
         try:
-            labels = _labels(_read_rows(tree, table), _Finder(images, split, _folder(table)))
+            finder = _Finder(images, split, _folder(table))
+            labels = _labels(_read_rows(tree, table), finder, least if split == "train" else 1)
         except (DataError, csv.Error, OSError) as error:
             raise DataError(f"Cannot take labels from {table!r}: {error}") from error
         if labels and split in splits:
@@ -81,17 +83,17 @@ def _read_rows(tree: Tree, table: str) -> list[Row]:
 
     with tree.open(table) as file:
         content = file.read()
-    text = content.decode(chardet.detect(content)["encoding"] or "utf-8", errors="replace")
+    text = content.decode(chardet.detect(content)["encoding"] or "utf-8", errors="replace").replace("\0", "")
     dialect = clevercsv.Sniffer().sniff(text[:20_000], delimiters=list(",;\t|")) if text else None
     delimiter = (dialect and dialect.delimiter) or ","
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return [[cell.strip() for cell in row] for row in rows if "".join(row).strip()]
+    return [[_WHOLE_NUMBER.sub(r"\1", cell.strip()) for cell in row] for row in rows if "".join(row).strip()]
 
 
-def _labels(rows: list[Row], finder: _Finder) -> Labels:
+def _labels(rows: list[Row], finder: _Finder, least: int) -> Labels:
     columns = [list(column) for column in zip_longest(*rows, fillvalue="")]
     matches = [sum(bool(finder.candidates(cell)) for cell in set(column)) for column in columns]
-    if not any(matches):
+    if max(matches, default=0) < least:
         return {}
     # Row numbers can look like the names 0.jpg, 1.jpg, ..., so a heading settles a tie.
     titled = [any(cell and _FILE_HEADING.fullmatch(cell) for cell in column[:10]) for column in columns]
@@ -105,14 +107,13 @@ def _labels(rows: list[Row], finder: _Finder) -> Labels:
         return {}  # Kaggle's test.csv
 
     labels: Labels = {}
-    cells = _label_cells(
-        [column[start:] for column in others], [column[start - 1] * bool(start) for column in others]
-    )
+    headings = [column[start - 1] if start else "" for column in others]
+    cells = _label_cells([column[start:] for column in others], headings)
     for cell, text in zip(files[start:], cells, strict=True):
         image = finder.find(cell)
-        if not cell or (not image and (not text or cell == files[start - 1])):
+        if not cell or (not image and (not text or cell in files[:start])):
             continue  # a note, or the heading again
-        label = class_name(re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)) or None
+        label = class_name(text) or None
         if labels.setdefault(image or cell, label) != label:
             raise DataError(f"{cell!r} is labelled both {labels[image or cell]!r} and {label!r}.")
     return labels
