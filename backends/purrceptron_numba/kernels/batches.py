@@ -1,0 +1,34 @@
+"""Batch assembly."""
+
+import numpy as np
+
+from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.grid import Axis, part
+from purrceptron_numba.runtime.compiler import inline
+from purrceptron_numba.runtime.stage import kernel
+
+
+@kernel
+def gather(
+    task: int, rows: Axis, samples: Buffer, channels: int, picks: Buffer, step: Buffer, out: Buffer
+) -> None:
+    """samples and out are (samples, height, width·channels)."""
+    chosen, height = picks[step[0] % len(picks)], samples.shape[1]
+    for i in range(*part(rows, task)):
+        image, top, left, mirrored = samples[chosen[i, 0]], chosen[i, 1], chosen[i, 2], chosen[i, 3]
+        for y in range(out.shape[1]):
+            _copy_row(image[min(max(top + y, 0), height - 1)], left, mirrored, channels, out[i, y])
+
+
+@inline
+def _copy_row(source: Buffer, left: int, mirrored: int, channels: int, target: Buffer) -> None:
+    last, width = len(source) // channels - 1, len(target) // channels
+    if not mirrored and left >= 0 and left + width <= last + 1:
+        window = source[left * channels :]
+        for x in range(len(target)):
+            target[x] = window[x]
+        return
+    for x in range(width):
+        column = min(max(left + (width - 1 - x if mirrored else x), 0), last)
+        for channel in range(channels):
+            target[np.uint64(x * channels + channel)] = source[np.uint64(column * channels + channel)]

@@ -1,0 +1,89 @@
+"""Losses and their gradients, in one pass. Blocks of a fixed size are summed apart, then added in order."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from purrceptron.contract import Buffer, Loss
+from purrceptron_numba.kernels.grid import Axis, part
+from purrceptron_numba.runtime.stage import kernel
+from purrceptron_numba.simd.access import load, store
+from purrceptron_numba.simd.functions import exp_of_negative
+from purrceptron_numba.simd.vector import (
+    LANES,
+    convert,
+    lane_numbers,
+    largest_lane,
+    maximum,
+    sum_lanes,
+    where,
+)
+
+
+class Batch(NamedTuple):
+    logits: Buffer
+    labels: Buffer
+    targets: Buffer
+    weights: Buffer
+    scale: float
+    step: Buffer
+    delta: Buffer
+
+
+@kernel
+def independent_losses(task: int, rows: Axis, batch: Batch, kind: int, sums: Buffer) -> None:
+    """The losses in which each output stands alone."""
+    labels, total = batch.labels[batch.step[0] % len(batch.labels)], 0.0
+    for i in range(*part(rows, task)):
+        weight = batch.scale * batch.weights[labels[i]]
+        for j in range(batch.logits.shape[1]):
+            z, t = np.float64(batch.logits[i, j]), batch.targets[labels[i], j]
+            if kind == Loss.SIGMOID:
+                small = math.exp(-abs(z))
+                loss, predicted = max(z, 0) - t * z + math.log1p(small), (small if z < 0 else 1) / (1 + small)
+            elif kind == Loss.POISSON:
+                loss, predicted = math.exp(z) - t * z, math.exp(z)
+            else:
+                loss, predicted = (z - t) ** 2 / 2, z
+            total += weight * loss
+            batch.delta[i, j] = weight * (predicted - t)
+    sums[task] = total
+
+
+@kernel
+def softmax_losses(task: int, rows: Axis, batch: Batch, sums: Buffer) -> None:
+    labels, total, classes = batch.labels[batch.step[0] % len(batch.labels)], 0.0, batch.logits.shape[1]
+    for i in range(*part(rows, task)):
+        z, t, delta = batch.logits[i], batch.targets[labels[i]], batch.delta[i]
+        peaks = convert(z[0], z.dtype)
+        for j in range(0, classes, LANES):
+            peaks = maximum(peaks, where(lane_numbers() < classes - j, load(z, j), peaks))
+        peak = largest_lane(peaks)
+        powers = wanted = convert(0, np.float64)
+        for j in range(0, classes, LANES):
+            shifted = convert(load(z, j), np.float64) - peak
+            power = where(lane_numbers() < classes - j, exp_of_negative(shifted), 0)
+            powers, wanted = powers + power, wanted + shifted * load(t, j)
+            store(delta, j, power)
+        weight, denominator = batch.scale * batch.weights[labels[i]], sum_lanes(powers)
+        total += weight * (math.log(denominator) - sum_lanes(wanted))
+        for j in range(0, classes, LANES):
+            store(delta, j, (load(delta, j) * (1 / denominator) - load(t, j)) * weight)
+    sums[task] = total
+
+
+@kernel
+def penalties(task: int, span: Axis, weights: Buffer, schedule: Buffer, step: Buffer, sums: Buffer) -> None:
+    start, stop = part(span, task)
+    squares = convert(0, np.float64)
+    for i in range(start, stop, LANES):
+        w = convert(load(weights, i), np.float64)
+        squares += w * w
+    sums[task] = schedule[step[0] % len(schedule), 1] / 2 * sum_lanes(squares)
+
+
+@kernel
+def add_to_losses(task: int, sums: Buffer, step: Buffer, losses: Buffer) -> None:
+    for each in sums:
+        losses[step[0] % len(losses)] += each

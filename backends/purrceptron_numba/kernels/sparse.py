@@ -1,0 +1,97 @@
+"""The first layer's weight gradient without byte products: ReLU zeroes about half of the deltas, so skip those."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from purrceptron.contract import Buffer, Layer
+from purrceptron_numba.kernels.floats import write_gradient
+from purrceptron_numba.kernels.grid import (
+    SPARSE_BYTES,
+    Axis,
+    Grid,
+    divide_up,
+    locate,
+    part,
+    plan_axis,
+    plan_grid,
+)
+from purrceptron_numba.kernels.packing import pack_across
+from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
+from purrceptron_numba.simd.target import Target
+from purrceptron_numba.simd.tile import Multiply
+from purrceptron_numba.simd.tiles import Tile, multiply, sparse_tile
+
+
+@dataclass(frozen=True)
+class SparseProducts:
+    target: Target
+    kind: Multiply
+    threads: int
+
+    def gradient(
+        self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Buffer
+    ) -> list[Stage]:
+        tile, dtype = sparse_tile(self.target, self.kind), self.kind.sum
+        samples = SPARSE_BYTES // (tile.width * dtype.itemsize)
+        blocks = divide_up(len(delta), samples)
+        entries = np.empty((blocks, len(out), samples, 2), dtype)
+        counts = np.empty((blocks, len(out)), np.int32)
+        listing = _list_non_zeros(*plan_axis(blocks, 1, 2 * delta.size, self.threads), delta, entries, counts)
+
+        cycles = len(delta) * out.nbytes / (4 * self.target.vector_bytes)
+        tasks, grid = plan_grid(
+            out.shape, (1, tile.width), Axis(1, 1), cycles, self.threads, (128, 4 * tile.width)
+        )
+        offset = np.empty(0, dtype) if layer.offset is None else layer.offset
+        panel = Scratch((1, samples, tile.width), dtype)
+        sums = Scratch((grid.rows.block, grid.columns.block), dtype)
+        scale = float(layer.scale)
+        return [
+            listing,
+            _gradient(
+                tasks, grid, tile, inputs, offset, entries, counts, scale, accumulate, out, panel, sums
+            ),
+        ]
+
+
+@kernel
+def _list_non_zeros(task: int, blocks: Axis, delta: Buffer, entries: Buffer, counts: Buffer) -> None:
+    """An entry is a value and, in its place's low bits, a row of the block. NaN counts as a non-zero."""
+    samples, numbers = entries.shape[2], entries.view(np.int32)
+    for block in range(*part(blocks, task)):
+        rows = delta[block * samples : (block + 1) * samples]
+        for unit in range(delta.shape[1]):
+            count = 0
+            for row in range(len(rows)):  # always write and seldom keep: a branch here cannot be predicted
+                entries[block, unit, count, 0] = rows[row, unit]
+                numbers[block, unit, count, entries.itemsize // 4] = row
+                count += rows[row, unit] != 0
+            counts[block, unit] = count
+
+
+@kernel
+def _gradient(
+    task: int,
+    grid: Grid,
+    tile: Tile,
+    inputs: Buffer,
+    offset: Buffer,
+    entries: Buffer,
+    counts: Buffer,
+    scale: float,
+    accumulate: bool,
+    out: Buffer,
+    panel: Buffer,
+    sums: Buffer,
+) -> None:
+    top, bottom, left, right, _ = locate(grid, task)
+    samples = panel.shape[1]
+    for block in range(len(entries)):
+        for start in range(left, right, tile.width):
+            strip = inputs[block * samples : (block + 1) * samples, start : start + tile.width]
+            pack_across(strip, offset[start : start + tile.width], 1, panel)
+            for unit in range(top, bottom):
+                a, row = entries[block, unit : unit + 1], sums[unit - top :, start - left :]
+                multiply(tile, a, entries.strides[2], panel[0, : counts[block, unit]], row, block > 0)
+    write_gradient(sums, scale, accumulate, out[top:bottom, left:right])

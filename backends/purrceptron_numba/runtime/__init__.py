@@ -1,0 +1,1 @@
+"""Compiles kernels, caches them on disk, and runs their tasks on threads."""

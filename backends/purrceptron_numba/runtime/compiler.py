@@ -1,0 +1,66 @@
+"""Numba's decorators with our options, and a disk cache that cannot go stale."""
+
+import hashlib
+import inspect
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import extending
+from numba.core.registry import cpu_target
+
+from purrceptron import contract
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS = {"error_model": "numpy"}  # a task cannot raise, so it does not check its divisors
+
+log = logging.getLogger(__name__)
+
+
+def inline(function: Function) -> Function:
+    """Let compiled code call this function."""
+    return cast(Function, extending.register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function for compiled code from one that returns its signature and emits its LLVM IR."""
+    return cast(Callable[..., Any], extending.intrinsic(typer))
+
+
+def target_features() -> frozenset[str]:
+    """The instructions that Numba compiles for, which need not be all that the processor has."""
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return frozenset(feature[1:] for feature in features.split(",") if feature.startswith("+"))
+
+
+def compile_native(template: Callable[..., Any], signature: Any, variant: object, **names: Any) -> Any:
+    """Compile `template` as a C function, with `names` as further globals. `variant` must identify those.
+
+    Numba's cache watches one file, and misses on closures. So each variant becomes a function of its own,
+    whose name holds a digest of all that its code depends on.
+    """
+    identity = (_source_digest(), cpu_target.target_context.codegen().magic_tuple(), variant)
+    function = FunctionType(template.__code__, {**template.__globals__, **names})
+    function.__qualname__ = f"{template.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}"
+    try:
+        return numba.cfunc(signature, cache=True, **OPTIONS)(function)
+    except (RuntimeError, OSError):  # no folder can be written, or the disk is full
+        return numba.cfunc(signature, **OPTIONS)(function)
+
+
+@cache
+def announce_compiling() -> None:
+    """Called from code that runs only when the cache misses."""
+    log.warning("Compiling kernels for this processor. It takes some seconds, and only the first time.")
+
+
+@cache
+def _source_digest() -> str:
+    folders = (Path(__file__).parents[1], Path(inspect.getfile(contract)).parent)
+    sources = (path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()

@@ -1,0 +1,69 @@
+"""The helper threads, which all programs share.
+
+Numba's own pools do not serve: OpenMP's kills a forked child, and the work queue aborts when two threads call it.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from queue import SimpleQueue
+
+import numba
+import numpy as np
+
+from purrceptron.contract import BackendError
+from purrceptron_numba.runtime.memory import aligned_zeros
+
+_own = threading.local()
+
+
+def thread_count() -> int:
+    """`PURRCEPTRON_THREADS`, else the cores that this process may use."""
+    setting = os.environ.get("PURRCEPTRON_THREADS", "").strip()
+    if not setting:
+        return _usable_cores()
+    if not setting.isdecimal() or int(setting) < 1:
+        raise BackendError(f"PURRCEPTRON_THREADS must be a whole number from 1 up, not {setting!r}.")
+    return int(setting)
+
+
+def thread_scratch(size: int) -> int:
+    """Return the address of this many bytes that belong to the calling thread."""
+    if getattr(_own, "size", -1) < size:
+        _own.scratch = aligned_zeros((size,), np.uint8)
+        _own.size, _own.address = size, _own.scratch.ctypes.data
+    return int(_own.address)
+
+
+def ask_helpers(count: int, job: Callable[[], None]) -> None:
+    """Have this many helpers call `job` as soon as they are free. Do not wait for them."""
+    jobs, helpers = _pool()
+    while len(helpers) < count:
+        helper = threading.Thread(target=_serve, args=[jobs], name="purrceptron", daemon=True)
+        helper.start()
+        helpers.append(helper)
+    for _ in range(count):
+        jobs.put(job)
+
+
+def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:
+    while True:
+        jobs.get()()
+
+
+@cache
+def _pool() -> tuple[SimpleQueue[Callable[[], None]], list[threading.Thread]]:
+    return SimpleQueue(), []
+
+
+@cache
+def _usable_cores() -> int:
+    import joblib
+
+    # joblib knows containers' quotas, and gives each of its workers a share through NUMBA_NUM_THREADS.
+    return int(min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork

@@ -1,0 +1,162 @@
+"""The register tile: sums[rows, width] (+)= a[rows, depth] @ b[depth, width], with the sums in registers.
+
+Each step loads one row of b as vectors, and multiplies them by one word from each row of a. A word is whatever
+one lane of the multiply instruction takes: a float, two bfloat16 or four bytes. One generator emits them all.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from purrceptron_numba.runtime.compiler import announce_compiling, compile_native, intrinsic
+from purrceptron_numba.simd.vector import INDEX, call_llvm, splat, suffix
+
+BYTE, FLOAT, WORD = ir.IntType(8), ir.FloatType(), ir.IntType(32)
+SIGNATURE = types.void(*[types.int64] * 9)
+
+
+class Multiply(Enum):
+    """Each value is the dtype of a word, the dtype of a sum, and what a word of a and one of b hold."""
+
+    FLOAT32 = ("float32", "float32", "float32", "float32")
+    FLOAT64 = ("float64", "float64", "float64", "float64")
+    BFLOAT16 = ("uint32", "float32", "bfloat16", "bfloat16")
+    PIXELS_BY_LIMBS = ("int32", "int32", "uint8", "int8")
+    LIMBS_BY_PIXELS = ("int32", "int32", "int8", "uint8")
+
+    def __init__(self, word: str, total: str, left: str, right: str) -> None:
+        self.word, self.sum = np.dtype(word), np.dtype(total)
+        self.left, self.right = left, right
+        self.terms = {"bfloat16": 2, "uint8": 4, "int8": 4}.get(left, 1)  # of the sum, in each word
+
+
+@dataclass(frozen=True)
+class Design:
+    multiply: Multiply
+    rows: int
+    vectors: int
+    vector_bytes: int
+    emulated: bool = False
+    # A sparse tile has one row. Its a is a list of non-zeros, each followed by the number of its row of b.
+    sparse: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.vector_bytes // self.multiply.sum.itemsize
+
+
+emit_tile: Callable[..., None]
+
+
+def _tile(
+    rows: int, depth: int, a: int, a_row: int, a_step: int, b: int, sums: int, sums_row: int, add: int
+) -> None:
+    """Addresses and strides are in bytes. b is packed. Only `rows` rows of a are read, but all sums are written."""
+    emit_tile((rows, depth, a, a_row, a_step, b, sums, sums_row, add))  # noqa: F821 (`compile_native` binds it)
+
+
+def compile_tile(design: Design) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        announce_compiling()
+        generate(builder, design, *cgutils.unpack_tuple(builder, values[0]))
+
+    emitter = intrinsic(lambda typing_context, arguments: (types.void(arguments), emit))
+    return compile_native(_tile, SIGNATURE, design, emit_tile=emitter)
+
+
+def generate(builder: Any, design: Design, *arguments: Any) -> None:
+    rows, depth, a, a_row, a_step, b, sums, sums_row, add = arguments
+    lane = {"float32": FLOAT, "float64": ir.DoubleType(), "int32": WORD}[design.multiply.sum.name]
+    vector, number = ir.VectorType(lane, design.width // design.vectors), rows.type
+
+    def offset(base: Any, count: Any, stride: Any) -> Any:
+        count, stride = (number(each) if isinstance(each, int) else each for each in (count, stride))
+        return builder.gep(base, [builder.mul(count, stride)])
+
+    def typed(pointer: Any, kind: Any) -> Any:
+        return builder.bitcast(pointer, kind.as_pointer())
+
+    def vectors_at(base: Any) -> list[Any]:
+        return [typed(offset(base, place, design.vector_bytes), vector) for place in range(design.vectors)]
+
+    a, b, sums = (builder.inttoptr(address, BYTE.as_pointer()) for address in (a, b, sums))
+    # Rows past the last one repeat the first, so an edge needs no tile of its own.
+    a_rows = [
+        builder.select(builder.icmp_signed("<", number(row), rows), offset(a, row, a_row), a)
+        for row in range(design.rows)
+    ]
+    cells = [
+        [cgutils.alloca_once_value(builder, vector(None)) for _ in range(design.vectors)] for _ in a_rows
+    ]
+
+    with cgutils.for_range(builder, depth) as loop:
+        b_row = loop.index
+        if design.sparse:
+            entry = offset(offset(a, loop.index, a_step), 1, design.multiply.word.itemsize)
+            b_row = builder.zext(builder.load(typed(entry, WORD)), number)
+        right = [
+            builder.load(at, align=1)
+            for at in vectors_at(offset(b, b_row, design.vectors * design.vector_bytes))
+        ]
+        for start, row in zip(a_rows, cells, strict=True):
+            word = builder.load(typed(offset(start, loop.index, a_step), lane), align=1)
+            left = splat(builder, word, vector.count)
+            for cell, each in zip(row, right, strict=True):
+                builder.store(_multiply_add(builder, design, builder.load(cell), left, each), cell)
+
+    # The earlier sums join at the end: adding in blocks keeps long float sums accurate.
+    places = [at for row in range(design.rows) for at in vectors_at(offset(sums, row, sums_row))]
+    results = list(zip((cell for row in cells for cell in row), places, strict=True))
+    plus = builder.add if lane is WORD else builder.fadd
+    with builder.if_then(builder.icmp_signed("!=", add, number(0))):
+        for cell, place in results:
+            builder.store(plus(builder.load(cell), builder.load(place, align=1)), cell)
+    for cell, place in results:
+        builder.store(builder.load(cell), place, align=1)
+
+
+class _BFloat(ir.Type):  # type: ignore[misc]
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+BFLOAT = _BFloat()
+
+
+def _multiply_add(builder: Any, design: Design, sums: Any, left: Any, right: Any) -> Any:
+    multiply, bits = design.multiply, 8 * design.vector_bytes
+    if multiply.terms == 1:
+        return call_llvm(builder, f"llvm.fmuladd.{suffix(sums.type)}", sums.type, left, right, sums)
+    if design.emulated:
+        return _emulate(builder, multiply, sums, left, right)
+    name, element = ("avx512bf16.dpbf16ps", BFLOAT) if multiply.terms == 2 else ("avx512.vpdpbusd", BYTE)
+    operands = (right, left) if multiply.right == "uint8" else (left, right)  # the unsigned one goes first
+    parts = ir.VectorType(element, multiply.terms * sums.type.count)
+    return call_llvm(
+        builder,
+        f"llvm.x86.{name}.{bits}",
+        sums.type,
+        sums,
+        *(builder.bitcast(each, parts) for each in operands),
+    )
+
+
+def _emulate(builder: Any, multiply: Multiply, sums: Any, left: Any, right: Any) -> Any:
+    words, bits = ir.VectorType(INDEX, sums.type.count), 32 // multiply.terms
+
+    def part(vector: Any, number: int, holds: str) -> Any:
+        on_top = builder.shl(builder.bitcast(vector, words), words(32 - bits * (number + 1)))
+        if holds == "bfloat16":
+            return builder.bitcast(builder.and_(on_top, words(-(1 << 16))), sums.type)
+        return (builder.ashr if holds == "int8" else builder.lshr)(on_top, words(24))
+
+    times, plus = (builder.fmul, builder.fadd) if multiply.terms == 2 else (builder.mul, builder.add)
+    for number in range(multiply.terms):
+        sums = plus(sums, times(part(left, number, multiply.left), part(right, number, multiply.right)))
+    return sums

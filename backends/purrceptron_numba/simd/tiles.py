@@ -1,0 +1,106 @@
+"""Chooses a tile for a shape, checks it on first use, and runs it over a matrix."""
+
+import logging
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from purrceptron.contract import BackendError, Buffer, HostArray
+from purrceptron_numba.runtime.compiler import inline
+from purrceptron_numba.runtime.program import call
+from purrceptron_numba.simd.target import TILE_SHAPES, Target
+from purrceptron_numba.simd.tile import Design, Multiply, compile_tile
+
+log = logging.getLogger(__name__)
+
+
+class Tile(NamedTuple):
+    function: int
+    rows: int
+    width: int
+
+
+@cache
+def choose_tile(target: Target, multiply: Multiply, columns: int, limbs: int = 1) -> Tile:
+    """Return the tile that covers this many columns soonest. Each takes `limbs` lanes of one panel."""
+
+    def cost(design: Design) -> float:
+        panels = -(-columns // max(design.width // limbs, 1))
+        loads = design.vectors / design.rows + 1
+        return panels * (design.vectors + loads / 4)
+
+    designs = (
+        Design(multiply, *shape, target.vector_bytes, target.emulated)
+        for shape in TILE_SHAPES[target.registers]
+    )
+    return _checked_tile(min(designs, key=cost))
+
+
+def sparse_tile(target: Target, multiply: Multiply) -> Tile:
+    return _checked_tile(Design(multiply, 1, 12, target.vector_bytes, sparse=True))
+
+
+@inline
+def multiply(tile: Tile, a: Buffer, step_bytes: int, panel: Buffer, sums: Buffer, add: bool) -> None:
+    """sums (+)= a @ panel. `a` gives the rows and their stride; `sums` has room for whole tiles."""
+    for row in range(0, len(a), tile.rows):
+        left, out = (
+            np.int64(a.ctypes.data) + row * a.strides[0],
+            np.int64(sums.ctypes.data) + row * sums.strides[0],
+        )
+        call(
+            tile.function,
+            (
+                len(a) - row,
+                len(panel),
+                left,
+                a.strides[0],
+                step_bytes,
+                panel.ctypes.data,
+                out,
+                sums.strides[0],
+                add,
+            ),
+        )
+
+
+_compiled = cache(compile_tile)
+
+
+@cache
+def _checked_tile(design: Design) -> Tile:
+    native = _compiled(design)
+    if _is_right(design, native):
+        return Tile(native.address, design.rows, design.width)
+    if design.emulated or design.multiply.terms == 1:
+        raise BackendError(
+            f"This processor gets {design.multiply.name} products wrong. Use the numpy backend."
+        )
+    log.warning(
+        "This processor gets %s products wrong. Using slower, plain instructions.", design.multiply.name
+    )
+    return _checked_tile(replace(design, emulated=True))
+
+
+def _is_right(design: Design, native: Any) -> bool:
+    """Compare with NumPy, on whole numbers that every kind of word holds exactly."""
+    depth, kind = 5, design.multiply
+    a, a_words = _operand(kind.left, (design.rows, depth, kind.terms))
+    b, b_words = _operand(kind.right, (depth, design.width, kind.terms))
+    if design.sparse:
+        a_words = np.stack(
+            [a_words.ravel(), np.arange(depth, dtype=f"i{kind.word.itemsize}").view(kind.word)], 1
+        )[None]
+    sums = np.ones((design.rows, design.width), kind.sum)
+    addresses = (a_words.ctypes.data, *a_words.strides[:2], b_words.ctypes.data, sums.ctypes.data)
+    native.ctypes(design.rows, depth, *addresses, sums.strides[0], 1)
+    return np.array_equal(sums, 1 + np.einsum("rkt,kwt->rw", a, b))
+
+
+def _operand(holds: str, shape: tuple[int, ...]) -> tuple[HostArray, HostArray]:
+    values = np.arange(np.prod(shape)).reshape(shape) * 37 % 251 - (0 if holds == "uint8" else 128)
+    if holds == "bfloat16":
+        return values, (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    return values, values.astype(holds)
