@@ -41,3 +41,25 @@ class Evaluation:
     def largest_class_share(self) -> float:
         """The accuracy of always naming the commonest class."""
         return int(np.sum(self.confusion, axis=1).max()) / self.samples
+
+    @property
+    def recalls(self) -> dict[str, float]:
+        """The accuracy within each class that has samples."""
+        rows = zip(self.classes, self.confusion, strict=True)
+        return {name: row[place] / sum(row) for place, (name, row) in enumerate(rows) if sum(row)}
+
+    @property
+    def beats_guessing(self) -> bool:
+        """Whether the mean recall is clearly above that of any rule that ignores the samples."""
+        counts = np.array([sum(row) for row in self.confusion if sum(row)])
+        chance = 1 / max(len(counts), 2)
+        error = np.sqrt(np.sum(chance * (1 - chance) / counts)) / len(counts)
+        return bool(np.mean(list(self.recalls.values())) > chance + 1.645 * error)
+
+
+def probabilities_of(logits: HostArray) -> HostArray:
+    """Softmax. One logit z stands for the two (0, z), which gives the sigmoid."""
+    if logits.shape[1] == 1:
+        return np.asarray(np.exp(-np.logaddexp(0, logits * np.array([1, -1], logits.dtype))))
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=1, keepdims=True))

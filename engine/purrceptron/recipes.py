@@ -1,9 +1,14 @@
-"""Named settings."""
+"""Named settings, and files of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
 
 from purrceptron.errors import SettingsError
 from purrceptron.settings import Network, Training
+from purrceptron.storage.atomic import StrPath
 
 
 @dataclass(frozen=True)
@@ -11,11 +16,35 @@ class Recipe:
     network: Network
     training: Training
 
+    def changed(self, **settings: Any) -> Self:
+        """Return a copy with these fields of the network and of the training replaced."""
+        if unknown := [name for name in settings if name not in self.settings()]:
+            raise SettingsError(f"{unknown[0]!r} is no setting. They are {', '.join(self.settings())}.")
+        network = {name: settings.pop(name) for name in vars(self.network) if name in settings}
+        return type(self)(replace(self.network, **network), replace(self.training, **settings))
+
+    def settings(self) -> dict[str, Any]:
+        """Every field by name, as `changed` takes them."""
+        return {**vars(self.network), **vars(self.training)}
+
+
+BLANK = Recipe(Network(), Training())
 
 RECIPES = {
     "default": Recipe(
-        Network(hidden=(128, 64), center=True),
-        Training("adamw", 0.001, epochs=15, batch_size=128, weight_decay=0.05, schedule="one-cycle"),
+        Network(hidden=(512, 256), resolution=32, crop=0.875, whiten=300, center=True),
+        Training(
+            "adamw",
+            0.002,
+            epochs=60,
+            batch_size=128,
+            schedule="one-cycle",
+            weight_decay=0.2,
+            balance_classes=True,
+            mirror=True,
+            shift=1,
+            adapt=True,
+        ),
     ),
     "cat-vs-noncat": Recipe(
         Network(hidden=(20, 7), bias=False, init="small"),
@@ -28,7 +57,22 @@ RECIPES = {
 }
 
 
-def load_recipe(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise SettingsError(f"Unknown recipe {name!r}. Choose from {', '.join(RECIPES)}.")
-    return RECIPES[name]
+def load_recipe(source: StrPath) -> Recipe:
+    """Return the recipe of this name, or read one from a TOML file of settings."""
+    if source in RECIPES:
+        return RECIPES[str(source)]
+    if not Path(source).is_file():
+        raise SettingsError(f"Unknown recipe {str(source)!r}. Name a file, or one of {', '.join(RECIPES)}.")
+    try:
+        settings = msgspec.toml.decode(Path(source).read_text("utf-8-sig"), type=dict[str, Any])
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise SettingsError(f"Cannot read the recipe {source}, which should be TOML: {error}") from None
+    return BLANK.changed(**settings)
+
+
+def recipe_text(recipe: Recipe) -> bytes:
+    """Return what `load_recipe` reads: the settings that add something."""
+    blank = BLANK.settings()
+    return msgspec.toml.encode(
+        {name: value for name, value in recipe.settings().items() if value != blank[name]}
+    )

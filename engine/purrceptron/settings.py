@@ -46,12 +46,20 @@ def _choices(annotation: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class Network(Checked):
-    """Dense ReLU layers, then one sigmoid output for two classes or a softmax for more."""
+    """Dense ReLU layers, then one sigmoid output for two classes or a softmax for more.
+
+    The later fields transform the input. They are fitted to the training samples and stored in the model.
+    """
 
     hidden: Sequence[Count] = ()
     bias: bool = True
     init: Init = "he"
-    center: bool = False  # subtract the training samples' mean
+    resolution: Count | None = (
+        None  # shrink images by a whole factor, to no less than this many pixels a side
+    )
+    crop: Annotated[float, Meta(gt=0, le=1)] = 1.0  # the share of each side that the network sees at a time
+    center: bool = False  # subtract the mean; features that are no images are also scaled to one spread
+    whiten: Count | None = None  # keep this many principal components, each with the same spread
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,22 @@ class Training(Checked):
     batch_size: Count | None = None  # None: all samples at once
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     precision: Precision = "float32"
-    momentum: Share = 0.0  # of sgd
-    weight_decay: Amount = 0.0
-    schedule: Literal["constant", "one-cycle"] = "constant"
     form: Literal["auto", "direct", "gram"] = "auto"
+    momentum: Share = 0.0  # of sgd
+    schedule: Literal["constant", "one-cycle"] = "constant"
+    weight_decay: Amount = 0.0
+    dropout: Share = 0.0
+    label_smoothing: Share = 0.0
+    balance_classes: bool = False
+    mirror: bool = False
+    shift: Annotated[int, Meta(ge=0, le=10_000)] = 0  # in the pixels that the network sees
+    adapt: bool = False  # leave out any of mirror, shift, crop and whiten that does not suit the data
+    validation_fraction: Share = 0.0  # hold this share out, and keep the weights that do best on it
+    patience: Count | None = None  # stop after this many epochs without doing better on it
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.patience and not self.validation_fraction:
+            raise SettingsError("patience needs a validation_fraction to judge progress by.")
+        if self.momentum and self.optimizer != "sgd":
+            raise SettingsError(f"momentum belongs to sgd; {self.optimizer} keeps its own.")

@@ -5,21 +5,23 @@ from functools import cached_property
 
 import numpy as np
 
-from purrceptron.contract import Backend, Buffer, HostArray, Replay
+from purrceptron.contract import Backend, Buffer, HostArray, Parameters, Replay
 from purrceptron.core.feed import Feed, make_picks
 from purrceptron.core.passes import Forward
 from purrceptron.core.stack import Stack
+
+MOST_ROWS = 4_096
 
 
 class Predictor:
     """Keeps a stack on the device between calls. Threads may share one."""
 
-    def __init__(self, backend: Backend, stack: Stack) -> None:
+    def __init__(self, backend: Backend, stack: Stack, parameters: Parameters | None = None) -> None:
+        """Given `parameters` that are being trained, it follows them."""
         self.backend, self._stack = backend, stack
-        self.parameters = stack.place(backend)
-        self._rows = backend.chunk_rows(stack.layout)
+        self._rows = min(backend.chunk_rows(stack.layout), MOST_ROWS)
         self._feed = Feed(backend, stack, self._rows)
-        self._passes = Forward(backend, self.parameters, stack.activation, self._rows)
+        self._passes = Forward(backend, parameters or stack.place(backend), stack.activation, self._rows)
         self._lock = threading.Lock()
 
     def logits(self, samples: HostArray, views: HostArray | None = None) -> HostArray:

@@ -1,0 +1,15 @@
+from .data import Dataset as Dataset
+from .data import load_dataset as load_dataset
+from .data import save_prepared as save_prepared
+from .data import split as split
+from .errors import PurrceptronError as PurrceptronError
+from .evaluation import Evaluation as Evaluation
+from .model import Model as Model
+from .model_file import load_model as load_model
+from .recipes import Recipe as Recipe
+from .recipes import load_recipe as load_recipe
+from .settings import Network as Network
+from .settings import Training as Training
+from .training import Interrupted as Interrupted
+from .training import Progress as Progress
+from .training import train as train

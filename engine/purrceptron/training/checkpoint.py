@@ -1,0 +1,62 @@
+"""A run's whole state in a file, from which it goes on with the same bits."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128
+
+from purrceptron.contract import HostArray
+from purrceptron.core.trainer import TrainerState
+from purrceptron.data import Dataset
+from purrceptron.errors import SettingsError
+from purrceptron.model import Model
+from purrceptron.model_file import decode_model, encode_model, malformed
+from purrceptron.recipes import Recipe
+from purrceptron.storage import read_file, write_file
+from purrceptron.storage.atomic import StrPath
+
+CHECKPOINT_KIND, VERSION = "checkpoint", 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    origin: dict[str, Any]
+    start: Model  # the fitted transforms, the initial weights, and the scores so far
+    state: TrainerState
+    best_values: HostArray | None
+
+    def save(self, path: StrPath) -> None:
+        metadata, arrays = encode_model(self.start)
+        arrays |= {f"trainer_{name}": array for name, array in vars(self.state).items()}
+        if self.best_values is not None:
+            arrays["best_values"] = self.best_values
+        write_file(path, CHECKPOINT_KIND, VERSION, {"origin": self.origin, "model": metadata}, arrays)
+
+
+def origin_of(data: Dataset, recipe: Recipe) -> dict[str, Any]:
+    """Describe a run, in the values that JSON gives back."""
+    settings = {**recipe.settings(), "hidden": list(recipe.network.hidden)}
+    return {
+        "classes": list(data.classes),
+        "the samples' shape": list(data.x.shape),
+        "the samples' checksum": xxh3_128(data.x.data).hexdigest(),
+        "the labels' checksum": xxh3_128(np.ascontiguousarray(data.y).data).hexdigest(),
+        **settings,
+    }
+
+
+def load_checkpoint(path: StrPath, origin: dict[str, Any]) -> Checkpoint:
+    metadata, arrays = read_file(path, CHECKPOINT_KIND, VERSION)
+    with malformed(path):
+        theirs = dict(metadata["origin"])
+        state = TrainerState(
+            **{field.name: arrays[f"trainer_{field.name}"] for field in fields(TrainerState)}
+        )
+        start = decode_model(metadata["model"], arrays)
+    if differences := [name for name in origin if theirs.get(name) != origin[name]]:
+        listed = "; ".join(
+            f"{name} was {theirs.get(name)!r} and is now {origin[name]!r}" for name in differences
+        )
+        raise SettingsError(f"{path} is the checkpoint of another run: {listed}.")
+    return Checkpoint(origin, start, state, arrays.get("best_values"))
