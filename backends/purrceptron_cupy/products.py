@@ -14,7 +14,7 @@ from purrceptron_cupy import cublas
 from purrceptron_cupy.kernel import instance, matrix
 from purrceptron_cupy.queue import Queue
 
-THREADS, RESIDENT_BLOCKS = 128, 3
+THREADS, RESIDENT_BLOCKS = 128, {"float64": 2, "float32": 3, "mixed": 3}
 TILE, PIXEL_LINES, PIXEL_UNITS, GROUP = 64, 128, 32, 128
 LONGEST_SPLIT = 4096  # bounds a float sum's drift, an int sum's size, and the deltas that share a scale
 MOST_SPLITS = 64  # beyond this, adding them up costs more than they save
@@ -146,14 +146,16 @@ class Products:
         self._launch("pixel_product.cu", name, tiles, depth, split_depth, factors, result)
 
     def _limbs(self, units: int, length: int, segment: int, allocate: Callable[..., Buffer]) -> Limbs:
-        depth, segment = (GROUP * _count(size, GROUP) for size in (length, segment))
-        digits = allocate("digits", (LIMB_COUNT[self._precision], units, depth), np.uint8)
+        depth, segment = _whole(length, GROUP), _whole(segment, GROUP)
+        digits = allocate(
+            "digits", (LIMB_COUNT[self._precision] * _whole(units, PIXEL_UNITS) * depth,), np.uint8
+        )
         scales = allocate("scales", (_count(depth, segment), units), np.float64)
         totals = allocate("totals", (depth // GROUP, units), np.float64)
         return Limbs(digits, scales, totals, units, depth, segment)
 
     def _split_into_limbs(self, factor: Factor, limbs: Limbs) -> Limbs:
-        name = instance("split_into_limbs", len(limbs.digits), factor.along)
+        name = instance("split_into_limbs", LIMB_COUNT[self._precision], factor.along)
         grid, threads = (limbs.units, len(limbs.scales)), min(1024, limbs.segment // 4)
         self._queue.launch("limbs.cu", name, grid, threads, matrix(factor.values), factor.offset, limbs)
         return limbs
@@ -164,7 +166,8 @@ class Products:
         """Split the depth so that the blocks nearly fill a whole number of rounds of the card."""
         if depth <= 2 * GROUP:
             return 2 * GROUP  # a second launch would take longer than the sum
-        fewest, places = _count(depth, LONGEST_SPLIT), RESIDENT_BLOCKS * self._queue.card.multiprocessors
+        places = RESIDENT_BLOCKS[self._precision] * self._queue.card.multiprocessors
+        fewest = _count(depth, LONGEST_SPLIT)
         filling = _count(tiles * fewest, places) * places // tiles
         return GROUP * _count(depth, GROUP * max(fewest, min(filling, MOST_SPLITS)))
 
@@ -197,3 +200,7 @@ def _depth(factor: Factor) -> int:
 def _count(size: int, piece: int) -> int:
     """How many pieces it takes to cover the size."""
     return -(-size // piece)
+
+
+def _whole(size: int, piece: int) -> int:
+    return piece * _count(size, piece)

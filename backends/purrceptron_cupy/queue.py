@@ -16,7 +16,7 @@ from purrceptron_cupy.kernel import as_argument, compiled
 
 OUT_OF_MEMORY = 2  # CUDA's error code
 BLOCK_THREADS = 256  # of a kernel that loops over elements
-BLOCKS_PER_MULTIPROCESSOR = 8
+BLOCKS_PER_MULTIPROCESSOR = 24  # a whole number of rounds, whether 4, 6 or 8 blocks fit at a time
 
 
 class CardMemoryError(BackendError):

@@ -22,17 +22,18 @@ __global__ void __launch_bounds__(1024) split_into_limbs(Matrix<float> factor, c
   const double inverse_scale = peak > 0 ? LARGEST / peak : 0;
 
   for (Index first = start + 4 * threadIdx.x; first < stop; first += 4 * blockDim.x) {
-    Quad<Byte> digits[LIMBS];
+    unsigned words[LIMBS] = {};
     double total = 0;
 #pragma unroll
     for (int i = 0; i < 4; i++) {
       int integer = __double2int_rn(value(first + i) * inverse_scale);
       total += double(integer) * (offset && first + i < length ? offset[first + i] : 1);
       // A low byte of 128 or more reads as negative, so the next digit takes a carry.
-      for (int limb = 0; limb < LIMBS; limb++, integer = (integer + 128) >> 8) digits[limb].at[i] = integer;
+      for (int limb = 0; limb < LIMBS; limb++, integer = (integer + 128) >> 8)
+        words[limb] |= (integer & 255u) << 8 * i;
     }
     for (int limb = 0; limb < LIMBS; limb++)
-      *(Quad<Byte>*)&limbs.digits[(limb * limbs.units + unit) * limbs.depth + first] = digits[limb];
+      limbs.tile<LIMBS>(unit, first)->word(limb, unit % UNITS, first % STAGE) = words[limb];
     total = reduce_lanes(total, Sum());
     if (threadIdx.x % WARP == 0) limbs.totals[first / GROUP * limbs.units + unit] = total;
   }

@@ -65,22 +65,11 @@ struct Prefetch {
   }
 };
 
-// A lane's part of its warp's 32 x 32 sums, as 2 x 4 mma results. Plain arithmetic keeps the same places.
-struct Sums {
-  Real at[2][4][4];
+// A lane's part of its warp's sums. Plain arithmetic keeps them where an mma would.
+using Sums = Real[2][4][4];
 
-  static __device__ int top() { return threadIdx.x / WARP % 2 * 32; }
-  static __device__ int left() { return threadIdx.x / WARP / 2 * 32; }
-  static __device__ int group() { return threadIdx.x % WARP / 4; }
-  static __device__ int member() { return threadIdx.x % 4; }
-  static __device__ int row(int m, int i) { return top() + 16 * m + 8 * (i / 2) + group(); }
-  static __device__ int column(int n, int i) { return left() + 8 * n + 2 * member() + i % 2; }
-};
-
-#define FOR_EACH_SUM(m, n, i)                     \
-  _Pragma("unroll") for (int m = 0; m < 2; m++)   \
-    _Pragma("unroll") for (int n = 0; n < 4; n++) \
-      _Pragma("unroll") for (int i = 0; i < 4; i++)
+__device__ inline int warp_top() { return threadIdx.x / WARP % 2 * 32; }
+__device__ inline int warp_left() { return threadIdx.x / WARP / 2 * 32; }
 
 // A lane's COUNT registers of an mma's factor. TRIPLE_TF32 splits each value into its leading 11 bits and
 // the rest. Of the four partial products it drops only low * low, which is below 2^-20 of the whole.
@@ -93,7 +82,7 @@ struct Fragment {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
       constexpr int LINES = COUNT / 2;
-      const float value = stage(line + Sums::group() + 8 * (i % LINES), depth + Sums::member() + 4 * (i / LINES));
+      const float value = stage(line + group() + 8 * (i % LINES), depth + member() + 4 * (i / LINES));
       high[i] = ARITHMETIC == TF32 ? round_to_tf32(value) : __float_as_uint(value) & 0xffffe000;
       low[i] = __float_as_uint(value - __uint_as_float(high[i]));
     }
@@ -105,23 +94,24 @@ __device__ void multiply_stage(const Left& left, const Right& right, Sums& sums)
   if constexpr (ARITHMETIC == PLAIN) {
 #pragma unroll 4
     for (int depth = 0; depth < STAGE; depth++)
-      FOR_EACH_SUM(m, n, i) sums.at[m][n][i] += left(Sums::row(m, i), depth) * right(Sums::column(n, i), depth);
+      FOR_EACH_SUM(m, n, i)
+        sums[m][n][i] += left(warp_top() + sum_row(m, i), depth) * right(warp_left() + sum_column(n, i), depth);
   } else {
 #pragma unroll
     for (int depth = 0; depth < STAGE; depth += 8) {
       Fragment<ARITHMETIC, 4> a[2];
-      for (int m = 0; m < 2; m++) a[m].load(left, Sums::top() + 16 * m, depth);
+      for (int m = 0; m < 2; m++) a[m].load(left, warp_top() + 16 * m, depth);
 #pragma unroll
       for (int n = 0; n < 4; n++) {
         Fragment<ARITHMETIC, 2> b;
-        b.load(right, Sums::left() + 8 * n, depth);
+        b.load(right, warp_left() + 8 * n, depth);
 #pragma unroll
         for (int m = 0; m < 2; m++) {
           if constexpr (ARITHMETIC == TRIPLE_TF32) {
-            mma_tf32(sums.at[m][n], a[m].low, b.high);
-            mma_tf32(sums.at[m][n], a[m].high, b.low);
+            mma_tf32(sums[m][n], a[m].low, b.high);
+            mma_tf32(sums[m][n], a[m].high, b.low);
           }
-          mma_tf32(sums.at[m][n], a[m].high, b.high);
+          mma_tf32(sums[m][n], a[m].high, b.high);
         }
       }
     }
@@ -145,7 +135,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
   const Index top = Index(blockIdx.x / tiles_across) * TILE, first_column = Index(blockIdx.x % tiles_across) * TILE;
   const Index start = blockIdx.z * split_depth;
   const Index stop = min(start + split_depth, LEFT_ALONG ? left.width : left.height);
-  const bool warp_has_work = top + Sums::top() < result.rows && first_column + Sums::left() < result.columns;
+  const bool warp_has_work = top + warp_top() < result.rows && first_column + warp_left() < result.columns;
   const bool sums_a_row = !LEFT_ALONG && result.row_sums && first_column == 0 && threadIdx.x < TILE;
 
   Sums sums = {};
@@ -170,7 +160,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         // is summed by itself, and added outside.
         Sums of_stage = {};
         multiply_stage<ARITHMETIC>(shared.stage.left, shared.stage.right, of_stage);
-        FOR_EACH_SUM(m, n, i) sums.at[m][n][i] += of_stage.at[m][n][i];
+        FOR_EACH_SUM(m, n, i) sums[m][n][i] += of_stage[m][n][i];
       }
     }
     if (sums_a_row) {
@@ -182,7 +172,8 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
   }
 
   if (sums_a_row) result.write_row_sum(top + threadIdx.x, row_sum);
-  FOR_EACH_SUM(m, n, i) shared.tile[Sums::row(m, i)][Sums::column(n, i)] = sums.at[m][n][i];
+  FOR_EACH_SUM(m, n, i)
+    shared.tile[warp_top() + sum_row(m, i)][warp_left() + sum_column(n, i)] = sums[m][n][i];
   __syncthreads();
   result.write_tile(shared.tile, top, first_column);
 }

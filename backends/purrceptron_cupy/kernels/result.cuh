@@ -3,8 +3,8 @@
 // A product with few tiles splits its depth over blockIdx.z. Each split then writes its sums to
 // `partials`, and the kernel `finish` adds them in order, so the bits never depend on timing.
 
-constexpr int THREADS = 4 * WARP;  // of a block that multiplies
-constexpr int RESIDENT_BLOCKS = 3;
+// A block that multiplies, and how many share a multiprocessor. With more, their sums would spill.
+enum { THREADS = 4 * WARP, RESIDENT_BLOCKS = sizeof(Real) == 4 ? 3 : 2 };
 
 enum Activation { IDENTITY, RELU, LOGISTIC, TANH };
 

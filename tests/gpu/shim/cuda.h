@@ -65,7 +65,7 @@ T __shfl_xor_sync(unsigned mask, T value, int distance) {
     d0 = sums[0], d1 = sums[1], d2 = sums[2], d3 = sums[3];                                             \
   }
 MMA(mma_sync_aligned_m16n8k8_row_col_f32_tf32_tf32_f32, float, shim_mma_tf32)
-MMA(mma_sync_aligned_m16n8k32_row_col_s32_u8_s8_s32, int, shim_mma_bytes)
+MMA(mma_sync_aligned_m16n8k32_row_col_s32_s8_u8_s32, int, shim_mma_bytes)
 
 inline void cvt_rna_tf32_f32(unsigned& bits, float value) {
   bits = value == value ? __float_as_uint(value) + 0x1000 & 0xffffe000 : 0x7fffe000;

@@ -43,7 +43,7 @@ constexpr unsigned long IN_FLIGHT = -1;
 struct Copy {
   char* target;
   const char* source;
-  int count, group;
+  int group;
 };
 
 struct Fiber {
@@ -163,8 +163,8 @@ struct Bytes {
   using Value = int;
   static constexpr int PACKED = 4;
 
-  static int a(unsigned word, int i) { return (unsigned char)(word >> 8 * i); }
-  static int b(unsigned word, int i) { return (signed char)(word >> 8 * i); }
+  static int a(unsigned word, int i) { return (signed char)(word >> 8 * i); }
+  static int b(unsigned word, int i) { return (unsigned char)(word >> 8 * i); }
   static unsigned add(unsigned bits, int products) { return bits + products; }
 };
 
@@ -271,15 +271,15 @@ void shim_mma_bytes(Operands* operands) { need_capability_8(), with_warp(operand
 unsigned shim_shared_address(const void* pointer) { return (const char*)pointer - launch.shared.start; }
 
 // A copy arrives as late as it may: when its thread waits for it.
-void shim_start_copy(unsigned address, const void* source, int size, int count) {
+void shim_start_copy(unsigned address, const void* source, int size) {
   need_capability_8();
   char* const target = (char*)launch.shared.start + address;
   if (size != 16 || (size_t(target) | size_t(source)) % 16) fail("a misaligned copy");
   if (!launch.shared.holds(target, size)) fail("a copy to outside shared memory");
-  use_global(source, count);
+  use_global(source, size);
   use_shared(target, size, true);
   for (int i = 0; i < 4; i++) cell_at(target)[i].written = IN_FLIGHT;
-  fibers[thread].copies.push_back({target, (const char*)source, count, fibers[thread].groups});
+  fibers[thread].copies.push_back({target, (const char*)source, fibers[thread].groups});
 }
 
 void shim_close_copy_group() { fibers[thread].groups++; }
@@ -288,8 +288,7 @@ void shim_await_copy_groups(int pending) {
   auto& copies = fibers[thread].copies;
   for (; !copies.empty() && copies.front().group < fibers[thread].groups - pending; copies.pop_front()) {
     const Copy& copy = copies.front();
-    memset(copy.target, 0, 16);
-    memcpy(copy.target, copy.source, copy.count);
+    memcpy(copy.target, copy.source, 16);
     for (int i = 0; i < 4; i++) cell_at(copy.target)[i].written = phase;
   }
 }

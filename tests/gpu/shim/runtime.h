@@ -21,7 +21,7 @@ void shim_shuffle_xor(unsigned mask, void* value, int size, int distance);
 void shim_mma_tf32(Operands* operands);
 void shim_mma_bytes(Operands* operands);
 unsigned shim_shared_address(const void* pointer);
-void shim_start_copy(unsigned address, const void* source, int size, int count);
+void shim_start_copy(unsigned address, const void* source, int size);
 void shim_close_copy_group();
 void shim_await_copy_groups(int pending);
 }
