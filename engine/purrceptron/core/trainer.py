@@ -54,16 +54,16 @@ class Trainer:
     def steps_done(self) -> int:
         return len(self.epoch_losses) * self.step.batches + len(self._batch_losses)
 
-    def run(self, plan: Plan, epochs: int) -> Iterator[HostArray]:
+    def run(self, plan: Plan, epochs: float) -> Iterator[HostArray]:
         """Train until this many epochs are done. Yield the latest steps' losses about ten times a second.
 
         The caller may stop, or take `state`, at any yield. Where the yields fall changes no result.
         """
-        while (epoch := len(self.epoch_losses)) < epochs:
+        while (remaining := round(epochs * self.step.batches) - self.steps_done) > 0:
+            count = min(self._span, remaining)
             if self.step.method.picked:
-                self._arrange(plan, epoch)
-            last_epoch = epoch + 1 if self.step.method.picked else epochs
-            count = min(self._span, last_epoch * self.step.batches - self.steps_done)
+                self._arrange(plan, len(self.epoch_losses))
+                count = min(count, self.step.batches - len(self._batch_losses))
 
             started = time.perf_counter()
             losses = self._take_steps(plan, self.steps_done + np.arange(count))
