@@ -23,7 +23,7 @@ class Feed:
     def __init__(self, backend: Backend, stack: Stack, rows: int) -> None:
         self.backend = backend
         self.dtype = np.dtype(np.uint8) if stack.encoding.pixels else backend.dtype
-        self._batch = backend.zeros((rows, *stack.window), self.dtype)
+        self.batch = backend.zeros((rows, *stack.window), self.dtype)
         self._projection = None
         if stack.projection is not None:
             components, features = stack.projection.shape
@@ -40,7 +40,7 @@ class Feed:
 
     def picked(self, held: Any, picks: Buffer, step: Buffer) -> Buffer:
         """The windows that the step table `picks` names."""
-        batch = self._batch[: picks.shape[1]]
+        batch = self.batch[: picks.shape[1]]
         self.backend.gather(held, picks, step, batch)
         return self.project(batch.reshape(len(batch), -1))
 

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from purrceptron.contract import Backend, Buffer, HostArray, Targets, random_bits
+from purrceptron.contract import Backend, Buffer, HostArray, Replay, Targets, random_bits
 from purrceptron.core.feed import Feed
 from purrceptron.core.optimizers import Optimizer
 from purrceptron.core.passes import Backward
@@ -32,13 +33,14 @@ class Method:
     dropout: float = 0.0
     seed: int = 0
     gram: bool = False  # whether the first layer holds the Gram form's coefficients
+    penalty: float = 0.0  # how many times the L2 term counts in the loss that is reported
 
 
 class Step:
     def __init__(self, backend: Backend, stack: Stack, problem: Problem, method: Method) -> None:
         self.backend, self.stack, self.method = backend, stack, method
-        self.batches = -(-len(problem.samples) // method.batch_size)
-        chunks = 1 if method.gram else -(-method.batch_size // backend.chunk_rows(stack.layout))
+        self.batches = -(-len(problem.labels) // method.batch_size)
+        chunks = 1 if method.gram else -(-method.batch_size // self._most_rows())
         self.chunk_rows = -(-method.batch_size // chunks)
 
         self.parameters = stack.place(backend)
@@ -49,7 +51,7 @@ class Step:
         self.moments = [
             backend.zeros((stack.layout.size,), backend.dtype) for _ in range(method.optimizer.moment_count)
         ]
-        self.samples = self.feed.hold(problem.samples)
+        self.samples = self._hold(problem.samples)
         self.targets = backend.upload(problem.targets, backend.dtype)
         self.weights = backend.upload(problem.weights, backend.dtype)
 
@@ -57,27 +59,45 @@ class Step:
         self.picks = backend.zeros((self.batches, method.batch_size, 4), np.int32)
         self.labels = backend.zeros((self.batches, method.batch_size), np.int32)
         self.schedule = backend.zeros((TABLE_STEPS, 4), np.float64)
+        self.penalty_schedule = backend.zeros((TABLE_STEPS, 4), np.float64)
         self.losses = backend.zeros((TABLE_STEPS,), np.float64)
+
+    def capture(self, rows: int) -> Replay:
+        return self.backend.capture(partial(self.take, rows))
 
     def take(self, rows: int) -> None:
         """Learn from a batch of this many rows."""
         self.find_gradient(rows)
+        self.update()
+
+    def find_gradient(self, rows: int) -> None:
+        """Sum the batch's loss and gradient chunk by chunk, so that memory does not grow with the batch."""
+        for start in range(0, rows, self.chunk_rows):
+            self.add_gradient(start, rows)
+
+    def add_gradient(self, start: int, rows: int) -> None:
+        stop = min(start + self.chunk_rows, rows)
+        dropout = partial(self._dropout, start) if self.method.dropout else None
+        y = Targets(self.labels[:, start:stop], self.targets, self.weights)
+        dz = self.passes.last_dz(stop - start)
+
+        a = self.passes.forward(self._inputs(start, stop), dropout)
+        self.backend.loss(self.stack.loss, a[-1], y, 1 / rows, self.number, self.losses, dz)
+        self.passes.backward(a, dropout, accumulate=start > 0, gram=self.method.gram)
+
+    def update(self) -> None:
+        if self.method.penalty:
+            self.backend.penalty(self.parameters, self.penalty_schedule, self.number, self.losses)
         self.method.optimizer.update(
             self.backend, self.parameters, self.passes.gradient, self.moments, self.schedule, self.number
         )
         self.backend.advance(self.number)
 
-    def find_gradient(self, rows: int) -> None:
-        """Sum the batch's loss and gradient chunk by chunk, so that memory does not grow with the batch."""
-        for start in range(0, rows, self.chunk_rows):
-            stop = min(start + self.chunk_rows, rows)
-            dropout = partial(self._dropout, start) if self.method.dropout else None
-            y = Targets(self.labels[:, start:stop], self.targets, self.weights)
-            dz = self.passes.last_dz(stop - start)
+    def _most_rows(self) -> int:
+        return self.backend.chunk_rows(self.stack.layout)
 
-            a = self.passes.forward(self._inputs(start, stop), dropout)
-            self.backend.loss(self.stack.loss, a[-1], y, 1 / rows, self.number, self.losses, dz)
-            self.passes.backward(a, dropout, accumulate=start > 0, gram=self.method.gram)
+    def _hold(self, samples: HostArray) -> Any:
+        return self.feed.hold(samples)
 
     def _inputs(self, start: int, stop: int) -> Buffer:
         if self.method.picked:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -36,15 +35,15 @@ class TrainerState:
 
 
 class Trainer:
-    def __init__(self, backend: Backend, stack: Stack, problem: Problem, method: Method) -> None:
+    def __init__(
+        self, backend: Backend, stack: Stack, problem: Problem, method: Method, step_type: type[Step] = Step
+    ) -> None:
         self.backend, self.problem = backend, problem
-        self.step = Step(backend, stack, problem, method)
+        self.step = step_type(backend, stack, problem, method)
         self.epoch_losses: list[float] = []
         self._batch_losses: list[float] = []
-        self._batch_rows = np.diff([*range(0, len(problem.samples), method.batch_size), len(problem.samples)])
-        self._replays = {
-            rows: backend.capture(partial(self.step.take, rows)) for rows in set(self._batch_rows.tolist())
-        }
+        self._batch_rows = np.diff([*range(0, len(problem.labels), method.batch_size), len(problem.labels)])
+        self._replays = {rows: self.step.capture(rows) for rows in set(self._batch_rows.tolist())}
         self._arranged_epoch: int | None = None
         self._span = 1
         if not method.picked:
@@ -86,6 +85,7 @@ class Trainer:
             self.backend.write(moment, values)
         self.epoch_losses, self._batch_losses = state.epoch_losses.tolist(), state.batch_losses.tolist()
         self.backend.write(self.step.number, np.array([self.steps_done]))
+        self._arranged_epoch = None
 
     def _arrange(self, plan: Plan, epoch: int) -> None:
         if epoch != self._arranged_epoch:
@@ -101,6 +101,8 @@ class Trainer:
         schedule = np.zeros(self.step.schedule.shape)
         schedule[slots] = plan.schedule(steps)
         self.backend.write(self.step.schedule, schedule)
+        if self.step.method.penalty:
+            self.backend.write(self.step.penalty_schedule, self.step.method.penalty * schedule)
         self.backend.write(self.step.losses, np.zeros(TABLE_STEPS))
         rows = self._batch_rows[steps % self.step.batches]
         for size in sorted(self._replays, reverse=True):  # a short batch can only be the last
@@ -115,5 +117,5 @@ class Trainer:
         self._batch_losses += losses.tolist()
         if len(self._batch_losses) == self.step.batches:
             total = np.sum(self._batch_rows * self._batch_losses)
-            self.epoch_losses.append(float(total) / len(self.problem.samples))
+            self.epoch_losses.append(float(total) / len(self.problem.labels))
             self._batch_losses = []
