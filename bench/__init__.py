@@ -1,0 +1,1 @@
+"""Benchmarks: `pytest bench`. docs/benchmarks.md gives the method."""

@@ -1,0 +1,124 @@
+"""Who is timed. Each contestant runs in a process of its own, so that no two thread pools spin at once.
+
+A contestant is a class made from `(workload, precision, **options)`, which starts from the workload's weights:
+
+    train(steps)    takes that many steps, and waits for them
+    layers()        returns each layer's (weights, bias) on the host
+    predict(rows)   returns the probabilities of the first `rows` samples, from the output layer
+"""
+
+import importlib
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import find_spec
+
+from purrceptron.errors import BackendError
+from purrceptron.registry import backend_names, open_backend
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    path: str  # "module:Class", in this package
+    precisions: tuple[str, ...] = ("float32", "float64")
+    library: str = "numpy"
+    options: dict = field(default_factory=dict, hash=False)
+    ours: bool = False
+    device: str = "cpu"
+    slow_start: bool = False  # compiles for many seconds a shape, so it runs only on the named workloads
+    trains: bool = True
+    predicts: bool = False
+
+    def __str__(self):
+        return self.name
+
+
+EVERY_PRECISION = ("float32", "mixed", "float64")
+PEERS = [
+    Entry("NumPy", "by_hand:ByHand", predicts=True),
+    Entry("scikit-learn", "scikit:Scikit", library="sklearn", predicts=True),
+    Entry("PyTorch", "pytorch:PyTorch", EVERY_PRECISION, "torch", predicts=True),
+    Entry(
+        "PyTorch compiled", "pytorch:PyTorch", EVERY_PRECISION, "torch", {"compiled": True}, slow_start=True
+    ),
+    Entry("JAX", "jitted:Jax", EVERY_PRECISION, "jax", predicts=True),
+    Entry("ONNX Runtime", "runtime:OnnxRuntime", library="onnxruntime", trains=False, predicts=True),
+]
+
+
+@cache
+def working_backends():
+    """Each backend that runs here, with its description."""
+    described = {}
+    for name in backend_names():
+        try:
+            described[name] = open_backend(name).describe()
+        except BackendError:
+            continue
+    return described
+
+
+def entries():
+    ours = [
+        Entry(
+            f"purrceptron {name}",
+            "ours:Purrceptron",
+            EVERY_PRECISION if name != "numpy" else ("float32", "float64"),
+            options={"backend": name},
+            ours=True,
+            device="cpu" if description.startswith("CPU") else "gpu",
+            predicts=True,
+        )
+        for name, description in working_backends().items()
+    ]
+    return ours + [peer for peer in PEERS if find_spec(peer.library)]
+
+
+class Remote:
+    """A process that holds one contestant at a time."""
+
+    def __init__(self):
+        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+    def enter(self, entry, workload, precision, **options):
+        self._process.submit(_enter, entry.path, workload, precision, entry.options | options).result()
+
+    def call(self, method, *arguments):
+        return self._process.submit(_call, method, arguments).result()
+
+    def repeat(self, times, method, *arguments):
+        """Return the seconds that these calls took."""
+        return self._process.submit(_repeat, times, method, arguments).result()
+
+    def leave(self):
+        self._process.submit(_leave).result()
+
+    def close(self):
+        self._process.shutdown()
+
+
+_held = {}
+
+
+def _enter(path, workload, precision, options):
+    module, name = path.split(":")
+    kind = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    _held["contestant"] = kind(workload, precision, **options)
+
+
+def _leave():
+    _held.clear()
+
+
+def _call(method, arguments):
+    return getattr(_held["contestant"], method)(*arguments)
+
+
+def _repeat(times, method, arguments):
+    call, started = getattr(_held["contestant"], method), time.perf_counter()
+    for _ in range(times):
+        call(*arguments)
+    return time.perf_counter() - started

@@ -1,0 +1,130 @@
+"""Turns measurements into tables of ratios to the fastest peer."""
+
+import math
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ours: dict
+    peer: dict
+
+    @property
+    def ratio(self):
+        return self.peer["seconds"] / self.ours["seconds"]
+
+
+def comparisons(results, table):
+    """Pair each of our results with the fastest peer's on that device. `mixed` also races the float32 peers."""
+    rows = [result for result in results if result["table"] == table]
+    for ours in (row for row in rows if row.get("ours")):
+        precisions = {ours.get("precision"), *(["float32"] if ours.get("precision") == "mixed" else [])}
+        peers = [
+            row
+            for row in rows
+            if not row.get("ours")
+            and row["row"] == ours.get("against", ours["row"])
+            and row.get("device") == ours.get("device")
+            and row.get("precision") in precisions
+        ]
+        if peers:
+            yield Comparison(ours, min(peers, key=lambda peer: peer["seconds"]))
+
+
+def summary(results):
+    """Markdown: a table for each kind of work."""
+    tables = dict.fromkeys(result["table"] for result in results)
+    special = {"random shapes": _random_shapes, "kernels": _kernels, "ceiling": _ceilings}
+    parts = [(table, special.get(table, _beside_peers)(results, table)) for table in tables]
+    return "\n\n".join(f"### {table.capitalize()}\n\n{text}" for table, text in parts)
+
+
+def _beside_peers(results, table):
+    compared = {id(each.ours): each for each in comparisons(results, table)}
+    rows = []
+    for ours in (result for result in results if result["table"] == table and result.get("ours")):
+        each = compared.get(id(ours))
+        rows.append({
+            "Work": ours["row"] + (", Gram form" if ours.get("form") == "auto" else ""),
+            "Precision": ours.get("precision"),
+            "Backend": ours["name"].removeprefix("purrceptron").strip(),
+            "Time": _time(ours["seconds"]),
+            "Images a second": f"{ours['images'] / ours['seconds']:,.0f}" if "images" in ours else None,
+            "Of the ceiling": _share_of_ceiling(results, ours),
+            "Fastest peer": each and f"{each.peer['name']}, {_time(each.peer['seconds'])}",
+            "Ratio": each and f"{each.ratio:.2f}×",
+        })  # fmt: skip
+    return _markdown(rows)
+
+
+def _random_shapes(results, table):
+    groups = {}
+    for each in comparisons(results, table):
+        groups.setdefault((each.ours["name"], each.ours["kind"]), []).append(each)
+    rows = []
+    for (name, kind), group in groups.items():
+        worst = min(group, key=lambda each: each.ratio)
+        rows.append({
+            "Backend": name.removeprefix("purrceptron "),
+            "Inputs": kind,
+            "Shapes": len(group),
+            "Geometric mean": f"{geometric_mean(each.ratio for each in group):.2f}×",
+            "Worst": f"{worst.ratio:.2f}× ({worst.ours['row']})",
+        })  # fmt: skip
+    return _markdown(rows)
+
+
+def _kernels(results, table):
+    rows = {}
+    for result in (result for result in results if result["table"] == table):
+        rows.setdefault(result["row"], {"Case": result["row"]})[result["name"]] = _time(result["seconds"])
+    return _markdown(list(rows.values()))
+
+
+def _ceilings(results, table):
+    rates = _rates(results)
+    return _markdown(
+        [
+            {"Multiply": kind, "Operations a second": f"{2 * rate / 1e9:,.0f} G"}
+            for kind, rate in rates.items()
+        ]
+    )
+
+
+def _rates(results):
+    """Multiply-adds a second, by instruction."""
+    return {each["row"]: each["products"] / each["seconds"] for each in results if each["table"] == "ceiling"}
+
+
+def _share_of_ceiling(results, ours):
+    """How much of a step's time its products would take at the register tiles' best rate."""
+    rates, widths = _rates(results), ours.get("widths")
+    if not (rates and widths and ours["name"] == "purrceptron numba") or "form" in ours:
+        return None
+    mixed = ours["precision"] == "mixed"
+    floats = rates.get("BFLOAT16" if mixed else "FLOAT32", rates["FLOAT32"])
+    pixels = rates["PIXELS_BY_LIMBS"] / (2 if mixed else 3) if "PIXELS_BY_LIMBS" in rates else floats
+    later = sum(map(math.prod, zip(widths[1:], widths[2:], strict=False)))
+    return (
+        f"{ours['images'] * (2 * widths[0] * widths[1] / pixels + 3 * later / floats) / ours['seconds']:.0%}"
+    )
+
+
+def _time(seconds):
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def _markdown(rows):
+    columns = [
+        name
+        for name in dict.fromkeys(key for row in rows for key in row)
+        if any(row.get(name) for row in rows)
+    ]
+    lines = [
+        columns,
+        ["---"] * len(columns),
+        *([str(row.get(name) or "") for name in columns] for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,0 +1,22 @@
+"""The time to classify images that are in memory."""
+
+import pytest
+
+from bench.contestants import entries
+from bench.reference import check_prediction
+from bench.workloads import WORKLOADS
+
+DEEP = next(workload for workload in WORKLOADS if workload.name == "deep")
+
+
+@pytest.mark.parametrize("entry", [entry for entry in entries() if entry.predicts], ids=str)
+@pytest.mark.parametrize("row", ["all images", "one image"])
+def test_prediction(measure, remote, images, entry, row):
+    workload = DEEP.on(*images)
+    rows = 1 if row == "one image" else workload.samples
+    remote.enter(entry, workload, "float32")
+    check_prediction(workload, remote.call("predict", rows))
+    who = {"name": entry.name, "ours": entry.ours, "device": entry.device, "precision": "float32"}
+    measure(
+        lambda count: remote.repeat(count, "predict", rows), table="prediction", row=row, images=rows, **who
+    )
