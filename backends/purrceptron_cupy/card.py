@@ -11,6 +11,7 @@ from typing import Any
 from purrceptron.contract import BackendAbsentError, BackendError
 
 INSTALL = 'Install it with `pip install "purrceptron[cuda13]"`, or [cuda12] for a driver older than 580.'
+USE_CUDA_12 = 'uninstall cupy-cuda13x and `pip install "purrceptron[cuda12]"`'
 NO_DRIVER = "NVIDIA's driver is not installed. Install it, or choose another backend."
 STUB_DRIVER, OLD_DRIVER, NO_DEVICE = 34, 35, 100  # CUDA's error codes
 
@@ -41,9 +42,12 @@ def find_card() -> Card:
         raise BackendError(f"CuPy cannot be imported. {INSTALL}") from error
     runtime = cupy.cuda.runtime
     try:
-        return _describe(cupy, runtime.getDevice())
+        card = _describe(cupy, runtime.getDevice())
     except runtime.CUDARuntimeError as error:
         raise _explain(runtime, error) from error
+    if card.capability < (7, 5) and runtime.runtimeGetVersion() >= 13_000:
+        raise BackendError(f"The {card.name} is too old for CUDA 13, so {USE_CUDA_12}.")
+    return card
 
 
 def driver_is_installed() -> bool:
@@ -68,6 +72,6 @@ def _explain(runtime: Any, error: Any) -> BackendError:
         return BackendAbsentError("No CUDA card was found. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
     if error.status == OLD_DRIVER:
         major = runtime.driverGetVersion() // 1000
-        other = ', or replace CuPy with `pip install "purrceptron[cuda12]"`' if major == 12 else ""
+        other = f", or {USE_CUDA_12}" if major == 12 else ""
         return BackendError(f"NVIDIA's driver serves CUDA {major}, too old for this CuPy. Update it{other}.")
     return BackendError(f"CUDA cannot start ({error}). Check `nvidia-smi`, or choose another backend.")

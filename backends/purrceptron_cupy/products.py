@@ -102,9 +102,7 @@ class Products:
     def column_sums(self, delta: Buffer, accumulate: bool, out: Buffer) -> None:
         """A gradient with no inputs leaves only the bias's."""
         result = Result(None, len(out), 0, accumulate=accumulate, row_sums=out)
-        self._multiply_tiles(
-            Factor(delta, False), Factor(self._queue.scratch("nothing", (0, 0), delta.dtype), False), result
-        )
+        self._multiply_tiles(Factor(delta, False), Factor(delta[:0], False), result)
 
     # Floats
 
@@ -147,9 +145,8 @@ class Products:
 
     def _limbs(self, units: int, length: int, segment: int, allocate: Callable[..., Buffer]) -> Limbs:
         depth, segment = _whole(length, GROUP), _whole(segment, GROUP)
-        digits = allocate(
-            "digits", (LIMB_COUNT[self._precision] * _whole(units, PIXEL_UNITS) * depth,), np.uint8
-        )
+        digit_count = LIMB_COUNT[self._precision] * _whole(units, PIXEL_UNITS) * depth
+        digits = allocate("digits", (digit_count,), np.uint8)
         scales = allocate("scales", (_count(depth, segment), units), np.float64)
         totals = allocate("totals", (depth // GROUP, units), np.float64)
         return Limbs(digits, scales, totals, units, depth, segment)

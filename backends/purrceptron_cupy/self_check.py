@@ -59,12 +59,7 @@ def trusted_paths(card: Card, precision: Precision, backend: Callable[[Precision
 
     def passes(name: str, paths: Paths, cases: list[Case]) -> bool:
         if reason := fault(paths, cases):
-            log.warning(
-                "On the %s, %s failed the self-check, so a slower kernel takes over: %s",
-                card.name,
-                name,
-                reason,
-            )
+            log.warning("On this card %s failed the self-check, and is left out: %s", name, reason)
         return not reason
 
     tensor = card.has_tensor_cores and precision != "float64"
@@ -75,8 +70,8 @@ def trusted_paths(card: Card, precision: Precision, backend: Callable[[Precision
     unchecked = PIXEL_CASES * (not paths.integer) + FLOAT_CASES * (not paths.tf32) + OTHER_CASES
     if reason := fault(paths, unchecked):
         raise BackendError(
-            f"The {card.name} failed the self-check. Update its driver and CuPy, or choose another backend: {reason}"
+            f"The {card.name} failed the self-check. "
+            f"Update its driver and CuPy, or choose another backend. The fault: {reason}"
         )
-    return replace(
-        paths, cublas=cache(lambda: passes("cuBLAS", replace(paths, cublas=lambda: True), CUBLAS_CASES))
-    )
+    with_cublas = replace(paths, cublas=lambda: True)
+    return replace(paths, cublas=cache(lambda: passes("cuBLAS", with_cublas, CUBLAS_CASES)))

@@ -41,7 +41,7 @@ def test_every_case(card, way, replayed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", [way for way in WAYS if way != "mixed-plain"])  # those are float32's kernels
+@pytest.mark.parametrize("way", WAYS)
 def test_large_cases(card, way):
     backend = open_way(way)
     for case in LARGE_CASES:

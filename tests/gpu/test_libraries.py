@@ -1,13 +1,12 @@
 """What NVIDIA's own compiler and CuPy itself can confirm without a card."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
-from importlib.resources import files
 from operator import attrgetter
 
 import pytest
 
 from purrceptron.conformance import CASES, Rig
+from purrceptron_cupy.kernel import KERNELS
 from tests.gpu.shim import Shim
 from tests.gpu.ways import WAYS, open_way
 
@@ -31,7 +30,9 @@ def compile_module(nvrtc, module, architecture):
     return log.decode()
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 86, 90, 120])
+@pytest.mark.parametrize(
+    "architecture", [75, 90, *(pytest.param(each, marks=pytest.mark.slow) for each in (80, 86, 120))]
+)
 def test_every_kernel_compiles(new_shim, architecture):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the test-cuda extra")
     shim = new_shim(capability=divmod(architecture, 10), computes=False)
@@ -40,10 +41,9 @@ def test_every_kernel_compiles(new_shim, architecture):
             backend = open_way(way)
             for case in CASES:
                 case.prepare(Rig(backend)).run()
-    with ThreadPoolExecutor(2) as pool:
-        log = "".join(pool.map(lambda module: compile_module(nvrtc, module, architecture), shim.modules))
+    log = "".join(compile_module(nvrtc, module, architecture) for module in shim.modules)
 
-    sources = "".join(file.read_text() for file in (files("purrceptron_cupy") / "kernels").iterdir())
+    sources = "".join(file.read_text() for file in KERNELS.iterdir())
     kernels = set(re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", sources))
     unused = {"pixel_product", "split_into_limbs"} if architecture < 80 else set()
     assert {name.partition("<")[0] for name in shim.counts} & kernels == kernels - unused

@@ -110,6 +110,12 @@ def test_only_a_card_that_is_present_gets_a_line_under_auto(
     assert len(caplog.messages) == (0 if absent else 1)
 
 
+def test_a_card_that_cuda_13_has_dropped(new_shim):
+    new_shim(capability=(7, 0), computes=False)
+    with pytest.raises(BackendError, match=r"too old for CUDA 13.*cuda12"):
+        CupyBackend()
+
+
 def test_no_driver(new_shim, monkeypatch):
     new_shim(computes=False)
     monkeypatch.setattr("purrceptron_cupy.card.driver_is_installed", lambda: False)

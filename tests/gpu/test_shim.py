@@ -100,7 +100,7 @@ def test_the_rules_of_capture(queue):
 def test_a_graph_that_outlives_its_buffers(queue):
     buffers = [queue.zeros((1,), np.int64)]
     queue.read(buffers[0])
-    queue.prepare("training.cu", "advance", (1,), 1)
+    queue.prepare("training.cu", "advance", (1,), 1)  # compiles it
     replay = queue.capture(
         lambda: queue.submit(lambda: queue.prepare("training.cu", "advance", (1,), 1, buffers.pop())())
     )

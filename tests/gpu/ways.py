@@ -9,8 +9,7 @@ from purrceptron_cupy.products import Paths
 WAYS = {
     "float32-tensor": ("float32", Paths(integer=True, tf32=True)),
     "mixed-tensor": ("mixed", Paths(integer=True, tf32=True)),
-    "float32-plain": ("float32", Paths()),
-    "mixed-plain": ("mixed", Paths()),
+    "float32-plain": ("float32", Paths()),  # mixed has the same plain kernels
     "float64-plain": ("float64", Paths()),
 }
 

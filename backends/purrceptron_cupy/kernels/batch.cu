@@ -26,7 +26,8 @@ extern "C" __global__ void gather(Images samples, Index in_order, Table<int> pic
 
   const bool whole = !top && !left && !mirrored && out.size() == samples.size() && width == samples.width;
   if (whole && ((Index)source | (Index)target | size) % 16 == 0) {
-    for (unsigned i = first; i < size / 16; i += stride) ((Quad<int>*)target)[i] = ((const Quad<int>*)source)[i];
+    for (unsigned i = first; i < size / 16; i += stride)
+      ((Quad<int>*)target)[i] = ((const Quad<int>*)source)[i];
     return;
   }
   for (unsigned i = first; i < size; i += stride) {

@@ -3,7 +3,8 @@
 
 // Splits segment blockIdx.y of unit blockIdx.x. `factor` is (units, length) if ALONG, else (length, units).
 template <int LIMBS, bool ALONG>
-__global__ void __launch_bounds__(1024) split_into_limbs(Matrix<float> factor, const float* offset, Limbs limbs) {
+__global__ void __launch_bounds__(1024)
+    split_into_limbs(Matrix<float> factor, const float* offset, Limbs limbs) {
   constexpr double LARGEST = 127 << 8 * (LIMBS - 1);
   const Index unit = blockIdx.x, length = ALONG ? factor.width : factor.height;
   const Index start = blockIdx.y * limbs.segment, stop = min(start + limbs.segment, limbs.depth);

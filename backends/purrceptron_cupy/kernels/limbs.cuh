@@ -18,7 +18,8 @@ struct DigitTile {
 
   // The digits of four depths.
   __device__ unsigned& word(int limb, int unit, int depth) {
-    return fragments[limb][unit / 16][depth / 8 % 2][unit % 8 * 4 + depth / 16].at[unit / 8 % 2 + depth / 4 % 2 * 2];
+    const int step = depth / 8 % 2, lane = unit % 8 * 4 + depth / 16;
+    return fragments[limb][unit / 16][step][lane].at[unit / 8 % 2 + depth / 4 % 2 * 2];
   }
 };
 

@@ -157,7 +157,8 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     const float centre = !offset ? 0 : !GRADIENT ? 1 : offset[min(first_line + line, int(pixels.width) - 1)];
     Index sum = 0;
     for (int limb = LIMBS - 1; limb >= 0; limb--) sum = 256 * sum + sums[limb][m][n][i];
-    shared.tile[GRADIENT ? unit : line][GRADIENT ? line : unit] = scales[unit] * (sum - centre * totals[unit]);
+    const float value = scales[unit] * (sum - centre * totals[unit]);
+    shared.tile[GRADIENT ? unit : line][GRADIENT ? line : unit] = value;
   }
   __syncthreads();
   result.write_tile(shared.tile, GRADIENT ? first_unit : first_line, GRADIENT ? first_line : first_unit);

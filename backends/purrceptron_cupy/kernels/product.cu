@@ -95,7 +95,8 @@ __device__ void multiply_stage(const Left& left, const Right& right, Sums& sums)
 #pragma unroll 4
     for (int depth = 0; depth < STAGE; depth++)
       FOR_EACH_SUM(m, n, i)
-        sums[m][n][i] += left(warp_top() + sum_row(m, i), depth) * right(warp_left() + sum_column(n, i), depth);
+        sums[m][n][i] +=
+            left(warp_top() + sum_row(m, i), depth) * right(warp_left() + sum_column(n, i), depth);
   } else {
 #pragma unroll
     for (int depth = 0; depth < STAGE; depth += 8) {
@@ -132,7 +133,8 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
   } shared;
 
   const unsigned tiles_across = max(Index(1), (result.columns + TILE - 1) / TILE);
-  const Index top = Index(blockIdx.x / tiles_across) * TILE, first_column = Index(blockIdx.x % tiles_across) * TILE;
+  const Index top = Index(blockIdx.x / tiles_across) * TILE;
+  const Index first_column = Index(blockIdx.x % tiles_across) * TILE;
   const Index start = blockIdx.z * split_depth;
   const Index stop = min(start + split_depth, LEFT_ALONG ? left.width : left.height);
   const bool warp_has_work = top + warp_top() < result.rows && first_column + warp_left() < result.columns;

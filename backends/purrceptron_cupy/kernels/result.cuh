@@ -64,7 +64,8 @@ struct Result {
     const Index corner = top * columns + left + column;
     if (partials) {
       Real* const split = partials + blockIdx.z * split_size() + corner;
-      for (int row = threadIdx.x / WIDTH; row < height; row += STRIDE) split[row * columns] = tile[row][column];
+      for (int row = threadIdx.x / WIDTH; row < height; row += STRIDE)
+        split[row * columns] = tile[row][column];
       return;
     }
     const Real own_bias = bias_of(left + column);

@@ -27,7 +27,8 @@ class Cublas:
         self._workspace = self._shim.memory_at(workspace, workspace_size_in_bytes)
 
     def gemm_ex(
-        self, handle, transa, transb, m, n, k, alpha, a, atype, lda, b, btype, ldb, beta, c, ctype, ldc, compute_type, algo
+        self, handle, transa, transb, m, n, k, alpha, a, atype, lda, b, btype, ldb, beta, c, ctype, ldc,
+        compute_type, algo,
     ):  # fmt: skip
         if self._workspace is None:
             raise ShimError("cuBLAS would allocate a workspace")

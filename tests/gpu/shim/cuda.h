@@ -92,14 +92,14 @@ struct Positions {
 };
 
 template <class... Parameters>
-void call(void (*kernel)(Parameters...), char* const* arguments) {
+UNWATCHED void call(void (*kernel)(Parameters...), char* const* arguments) {
   Positions<__integer_pack(sizeof...(Parameters))...>::call(kernel, arguments);
 }
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 #define EXPORT_KERNEL(name, ...)                                                  \
   EXPORTED const char* types_of_##name() { return parameter_types(__VA_ARGS__); } \
-  EXPORTED void run_##name(char* const* arguments) { call(__VA_ARGS__, arguments); }
+  EXPORTED UNWATCHED void run_##name(char* const* arguments) { call(__VA_ARGS__, arguments); }
 
 EXPORTED char* shared_start() { return __bss_start; }
 EXPORTED char* shared_stop() { return _end; }

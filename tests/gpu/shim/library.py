@@ -47,6 +47,7 @@ class Shim:
             runtime=SimpleNamespace(
                 CUDARuntimeError=CUDARuntimeError,
                 driverGetVersion=lambda: 12040,
+                runtimeGetVersion=lambda: 13000,
                 getDevice=lambda: 0,
                 getDeviceProperties=lambda _: facts,
                 memGetInfo=lambda: (self.free_bytes(), self.capacity),

@@ -20,7 +20,9 @@
 struct Range {
   const char *start, *stop;
 
-  bool holds(const void* address, size_t size) const { return address >= start && (const char*)address + size <= stop; }
+  bool holds(const void* address, size_t size) const {
+    return address >= start && (const char*)address + size <= stop;
+  }
 };
 
 struct Launch {
@@ -72,7 +74,8 @@ int thread, finished, at_barrier, at_instruction[MOST_THREADS / WARP];
 unsigned long phase, first_phase;  // counts barriers
 
 [[noreturn]] void fail(const char* what) {
-  snprintf(fault, sizeof fault, "%s, in thread %d of block (%u, %u, %u)", what, thread, block.x, block.y, block.z);
+  snprintf(fault, sizeof fault, "%s, in thread %d of block (%u, %u, %u)",
+           what, thread, block.x, block.y, block.z);
   _longjmp(host, 1);
 }
 
@@ -185,7 +188,8 @@ void mma(Operands* const* lanes) {
       for (int column = 0; column < 8; column++) products[row][column] += a[row][k] * b[k][column];
   for (int lane = 0; lane < WARP; lane++)
     for (int i = 0; i < 4; i++)
-      lanes[lane]->sums[i] = Kind::add(lanes[lane]->sums[i], products[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2]);
+      lanes[lane]->sums[i] =
+          Kind::add(lanes[lane]->sums[i], products[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2]);
 }
 
 // Memory
@@ -193,9 +197,10 @@ void mma(Operands* const* lanes) {
 Cell* cell_at(const void* address) { return cells + ((const char*)address - launch.shared.start) / 4; }
 
 void use_shared(const void* address, size_t size, bool writes) {
-  for (Cell *cell = cell_at(address), *last = cell_at((const char*)address + size - 1); cell <= last; cell++) {
+  for (Cell* cell = cell_at(address); cell <= cell_at((const char*)address + size - 1); cell++) {
     if (cell->written == IN_FLIGHT) fail("a use of shared memory before its copy has arrived");
-    if ((cell->written == phase && cell->writer != thread) || (writes && cell->read == phase && cell->reader != thread))
+    if ((cell->written == phase && cell->writer != thread) ||
+        (writes && cell->read == phase && cell->reader != thread))
       fail("a race on shared memory: a barrier is missing");
     if (writes) {
       cell->written = phase, cell->writer = thread;
