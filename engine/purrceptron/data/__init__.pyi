@@ -15,4 +15,6 @@ from .splitting import count_shared as count_shared
 from .splitting import split as split
 from .splitting import split_rows as split_rows
 from .unlabelled import Images as Images
+from .unlabelled import image_files as image_files
+from .unlabelled import read_batches as read_batches
 from .unlabelled import read_images as read_images

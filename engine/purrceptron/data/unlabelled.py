@@ -1,7 +1,8 @@
 """Images to predict on."""
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from purrceptron.data.trees import Folder
 from purrceptron.errors import DataError
 
 Source = str | os.PathLike[str] | Image.Image
+
+BATCH_BYTES = 32 << 20
 
 
 class Images(NamedTuple):
@@ -40,18 +43,31 @@ def read_images(
                 parts.append(photo_to_pixels(source, settings)[np.newaxis])
                 names.append(getattr(source, "filename", "") or f"image {len(names)}")
             else:
-                files += _files_at(Path(source))
-        pixels, failures = decode(Folder(Path()), files, settings, progress)
-        parts.append(pixels)
-        names += [file for file in files if file not in failures]
-        skipped += [Skipped(file, reason) for file, reason in failures.items()]
+                files += image_files(Path(source))
+        read = _read_files(files, settings, progress)
+        parts.append(read.pixels)
+        names += read.names
+        skipped += read.skipped
     if not names:
         example = f" {skipped[0].path!r}: {skipped[0].reason}." if skipped else ""
         raise DataError(f"Found no readable image.{example}")
     return Images(parts[0] if len(parts) == 1 else np.concatenate(parts), names, tuple(skipped))
 
 
-def _files_at(path: Path) -> list[str]:
+def read_batches(files: Sequence[str], settings: ImageSettings) -> Iterator[Images]:
+    """The files a batch at a time, so that any number fits in memory. A batch may have no readable one."""
+    step = max(1, BATCH_BYTES // math.prod(settings.shape))
+    return (_read_files(files[start : start + step], settings) for start in range(0, len(files), step))
+
+
+def image_files(path: Path) -> list[str]:
+    """The file itself, or the images in a folder."""
     if not path.exists():
         raise DataError(f"{path} does not exist.")
     return [str(path / name) for name in Folder(path).images()] if path.is_dir() else [str(path)]
+
+
+def _read_files(files: Sequence[str], settings: ImageSettings, progress: Progress | None = None) -> Images:
+    pixels, failures = decode(Folder(Path()), files, settings, progress)
+    skipped = tuple(Skipped(file, reason) for file, reason in failures.items())
+    return Images(pixels, [file for file in files if file not in failures], skipped)

@@ -46,6 +46,12 @@ def origin_of(data: Dataset, recipe: Recipe) -> dict[str, Any]:
     }
 
 
+def differences(before: dict[str, Any], now: dict[str, Any]) -> str:
+    """Say how two origins differ; nothing if they are the same."""
+    changed = [name for name in now if before.get(name) != now[name]]
+    return "; ".join(f"{name} was {before.get(name)!r} and is now {now[name]!r}" for name in changed)
+
+
 def load_checkpoint(path: StrPath, origin: dict[str, Any]) -> Checkpoint:
     metadata, arrays = read_file(path, CHECKPOINT_KIND, VERSION)
     with malformed(path):
@@ -54,9 +60,6 @@ def load_checkpoint(path: StrPath, origin: dict[str, Any]) -> Checkpoint:
             **{field.name: arrays[f"trainer_{field.name}"] for field in fields(TrainerState)}
         )
         start = decode_model(metadata["model"], arrays)
-    if differences := [name for name in origin if theirs.get(name) != origin[name]]:
-        listed = "; ".join(
-            f"{name} was {theirs.get(name)!r} and is now {origin[name]!r}" for name in differences
-        )
+    if listed := differences(theirs, origin):
         raise SettingsError(f"{path} is the checkpoint of another run: {listed}.")
     return Checkpoint(origin, start, state, arrays.get("best_values"))
