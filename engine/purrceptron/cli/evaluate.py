@@ -1,0 +1,40 @@
+"""`purrceptron evaluate`."""
+
+from dataclasses import asdict
+
+import purrceptron as pc
+from purrceptron.cli import options
+from purrceptron.cli.output import say, say_json, say_table
+from purrceptron.cli.system import backend_for
+
+MOST_COLUMNS = 10  # with more classes, the confusion matrix is left to --json and the report
+
+
+def evaluate(
+    model_file: options.ModelFile,
+    data: options.Data,
+    backend: options.Backend = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a model on labelled data, or on its test split."""
+    from purrceptron.cli.loading import load, log
+    from purrceptron.cli.summary import accuracy_words, figures
+
+    model = pc.load_model(model_file)
+    samples = load(data, settings=model.image_settings, split="test")
+    if samples.splits:
+        log.info("Scoring on the %s split of %s.", samples.splits[-1], data)
+    scores = model.evaluate(samples, backend=backend_for(model, len(samples), backend))
+    if as_json:
+        skipped = {"skipped": len(samples.skipped), "skipped_files": list(map(asdict, samples.skipped))}
+        say_json({"classes": scores.classes, **figures(scores), "recalls": scores.recalls, **skipped})
+        return
+    say(f"Accuracy: {accuracy_words(scores)}")
+    say(f"Mean probability of the true class: {scores.soft_accuracy:.1%}")
+    say()
+    columns = len(scores.classes) if len(scores.classes) <= MOST_COLUMNS else 0
+    recalls, rows = scores.recalls, dict(zip(scores.classes, scores.confusion, strict=True))
+    say_table(
+        ["class", "samples", "right", *(f"as {name}" for name in scores.classes[:columns])],
+        ([name, sum(rows[name]), f"{recalls[name]:.1%}", *rows[name][:columns]] for name in recalls),
+    )
