@@ -97,8 +97,10 @@ def remotes():
 
 @pytest.fixture
 def remote(remotes, entry):
-    yield remotes[entry.name]
-    remotes[entry.name].leave()
+    # A process keeps the card memory that it has used, so a library's GPU peers share one.
+    process = remotes[entry.library if entry.device == "gpu" and not entry.ours else entry.name]
+    yield process
+    process.leave()
 
 
 @pytest.fixture

@@ -63,6 +63,7 @@ def test_small_without_the_gram_form(measure, remote, images, entry):
         for entry in entries()
         # The peers get floats either way, so one run of theirs serves two tables.
         if entry.trains
+        and precision in entry.precisions
         and not entry.slow_start
         and entry.name != "purrceptron numpy"
         and (entry.ours or not pixels)

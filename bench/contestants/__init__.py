@@ -11,7 +11,7 @@ import importlib
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.util import find_spec
 
@@ -49,6 +49,24 @@ PEERS = [
 ]
 
 
+def gpu_peers():
+    """Each way to run PyTorch and JAX on a card, and each again with TF32 for `mixed`."""
+    torch = "pytorch_on_card:PyTorchOnCard", "torch"
+    ways = {
+        "PyTorch GPU": (*torch, {}),
+        "PyTorch GPU graphs": (*torch, {"graphs": True}),
+        "PyTorch GPU compiled": (*torch, {"compiled": True}),
+        "PyTorch GPU compiled graphs": (*torch, {"compiled": True, "graphs": True}),
+        "JAX GPU": ("jitted:Jax", "jax_plugins", {"device": "cuda"}),
+    }
+    for name, (path, library, options) in ways.items():
+        peer = Entry(
+            name, path, EVERY_PRECISION, library, options, device="gpu", slow_start="compiled" in options
+        )
+        yield peer
+        yield replace(peer, name=f"{name} TF32", precisions=("mixed",), options=options | {"tf32": True})
+
+
 @cache
 def working_backends():
     """Each backend that runs here, with its description."""
@@ -74,7 +92,8 @@ def entries():
         )
         for name, description in working_backends().items()
     ]
-    return ours + [peer for peer in PEERS if find_spec(peer.library)]
+    peers = [*PEERS, *gpu_peers()] if any(entry.device == "gpu" for entry in ours) else PEERS
+    return ours + [peer for peer in peers if find_spec(peer.library)]
 
 
 class Remote:

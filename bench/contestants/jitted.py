@@ -1,4 +1,6 @@
-"""JAX, with the whole step under `jit` and its state donated. `mixed` multiplies in bfloat16."""
+"""JAX, with the whole step under `jit` and its state donated. `mixed` multiplies in bfloat16, or `tf32`."""
+
+import os
 
 import jax
 import jax.numpy as jnp
@@ -6,10 +8,13 @@ import numpy as np
 
 
 class Jax:
-    def __init__(self, workload, precision, device="cpu"):
+    def __init__(self, workload, precision, device="cpu", tf32=False):
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or it takes most of a card for itself
+        products = "tensorfloat32" if tf32 else "default" if precision == "mixed" else "highest"
+        precision = "float32" if tf32 else precision
         jax.config.update("jax_platforms", device)
         jax.config.update("jax_enable_x64", precision == "float64")
-        jax.config.update("jax_default_matmul_precision", "default" if precision == "mixed" else "highest")
+        jax.config.update("jax_default_matmul_precision", products)
         self.workload = workload
         x, y = workload.floats(precision)
         targets = np.eye(workload.classes, dtype=x.dtype)[y, -workload.layout.widths[-1] :]
