@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from purrceptron.cli import data, demo, evaluate, predict, system, train
+from purrceptron.cli import data, demo, evaluate, predict, report, sweep, system, train
 from purrceptron.cli.output import logging_to_stderr
 from purrceptron.errors import PurrceptronError
 
@@ -28,6 +28,9 @@ for command in (
     train.train,
     evaluate.evaluate,
     predict.predict,
+    sweep.sweep,
+    report.report,
+    data.download,
     data.prepare,
     system.backends,
 ):

@@ -1,6 +1,7 @@
 """Commands that fetch and store data."""
 
 import logging
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +13,19 @@ from purrceptron.cli.output import say
 from purrceptron.text import counted
 
 log = logging.getLogger(__name__)
+
+
+def download(
+    out: Annotated[Path, Option(metavar="FILE", help="Where to save.")] = Path("dogs-vs-cats.zip"),
+    url: Annotated[str | None, Option("--url", metavar="URL", help="Fetch this archive instead.")] = None,
+    sha256: Annotated[str | None, Option(metavar="HEX", help="The checksum that it must have.")] = None,
+) -> None:
+    """Fetch Microsoft's 25,000 photos of dogs and cats (825 MB)."""
+    from purrceptron.download import download
+
+    path = download(out, url, sha256)
+    log.info("Next: purrceptron train %s --test-fraction 0.2", shlex.quote(str(path)))
+    say(str(path))
 
 
 def prepare(

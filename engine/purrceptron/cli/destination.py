@@ -10,8 +10,8 @@ from purrceptron.data import Dataset
 from purrceptron.errors import PurrceptronError
 from purrceptron.model import Model
 from purrceptron.model_file import MODEL_KIND
-from purrceptron.recipes import Recipe
-from purrceptron.storage import check_writable
+from purrceptron.recipes import Recipe, recipe_text
+from purrceptron.storage import atomic, check_writable
 from purrceptron.training.checkpoint import load_checkpoint, origin_of
 
 LONGEST_STEM = 50  # even at four bytes a letter, it leaves a name room for our endings
@@ -54,3 +54,13 @@ class Destination:
             with suppress(FileNotFoundError):  # its run has just finished
                 written[path] = path.stat().st_mtime_ns
         return sorted(written, key=written.__getitem__, reverse=True)
+
+
+def save_recipe(recipe: Recipe, model_path: Path) -> Path:
+    """People edit recipes, so one that says something else is never replaced."""
+    path, text = model_path.with_name(f"{model_path.stem[:LONGEST_STEM]}.recipe.toml"), recipe_text(recipe)
+    if path.is_file() and path.read_bytes() == text:
+        return path
+    with atomic.drafting(path) as draft:
+        draft.write_bytes(text)
+        return atomic.publish(draft, path)

@@ -32,6 +32,7 @@ Out = Annotated[
     Path | None,
     Option(metavar="MODEL", help="Where to save. The default is the first free of model.h5, model-2.h5, ..."),
 ]
+Study = Annotated[str, Option(metavar="NAME", help="The sweep's name within its storage.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 RecipeName = Annotated[
@@ -65,7 +66,10 @@ def settings_of(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def _layers(text: str) -> Any:
-    return [] if _value(text) is None else _value(f"[{text.strip('[]')}]")
+    layers = [] if _value(text) is None else _value(f"[{text.strip('[]')}]")
+    if not isinstance(layers, list):
+        raise SettingsError(f"--hidden takes numbers between commas, such as 20,7, or none; not {text!r}.")
+    return layers
 
 
 def _value(text: str) -> Any:
