@@ -64,7 +64,9 @@ class Run:
         return self._optimizer.schedule(steps, rates, self.training.weight_decay)
 
     def check_finite(self, values: HostArray) -> None:
-        if not np.isfinite(values).all():
+        # The Gram form works in float64, and so can pass the range that the model will predict in.
+        largest = np.finfo(np.float64 if self.training.precision == "float64" else np.float32).max
+        if not (np.abs(values) <= largest).all():
             losses = self.trainer.epoch_losses
             epoch = next((number for number, loss in enumerate(losses) if not np.isfinite(loss)), len(losses))
             raise DivergenceError(
