@@ -60,11 +60,13 @@ def train(
     progress: bool = True,
     checkpoint: StrPath | None = None,
     resume: bool = False,
+    keep_checkpoint: bool = False,
 ) -> Model:
     """Train a classifier. A `network` or `training` that is left out is that of the default recipe.
 
     `progress` shows a bar in a terminal or a notebook. The run's state is saved to `checkpoint` every ten
-    seconds and on Ctrl-C, and `resume` goes on from there. A finished run removes the file.
+    seconds and on Ctrl-C, and `resume` goes on from there. A finished run removes the file, unless
+    `keep_checkpoint` leaves that to a caller who saves the model first.
     """
     if not isinstance(data, Dataset):
         raise DataError(
@@ -86,7 +88,7 @@ def train(
                 session.save_checkpoint()
                 raise Interrupted(session.model())
     model = session.model()
-    if checkpoint is not None and session.owns_checkpoint:
+    if checkpoint is not None and session.owns_checkpoint and not keep_checkpoint:
         Path(checkpoint).unlink(missing_ok=True)
     return model
 
