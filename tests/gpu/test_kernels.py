@@ -32,12 +32,17 @@ CUBLAS_CASES = [
 ]
 
 
-@pytest.mark.parametrize("replayed", [False, True], ids=["direct", "replayed"])
-@pytest.mark.parametrize("way", WAYS)
-def test_every_case(card, way, replayed):
+@pytest.mark.parametrize(
+    ("way", "calls"),
+    [
+        *((way, "replayed") for way in WAYS),
+        *(pytest.param(way, "direct", marks=[pytest.mark.slow] * ("plain" in way)) for way in WAYS),
+    ],
+)
+def test_every_case(card, way, calls):
     backend = open_way(way)
     for case in CASES + OWN_CASES:
-        check(case, backend, replayed=replayed)
+        check(case, backend, replayed=calls == "replayed")
 
 
 @pytest.mark.slow
