@@ -4,6 +4,7 @@ from .data import save_prepared as save_prepared
 from .data import split as split
 from .errors import PurrceptronError as PurrceptronError
 from .evaluation import Evaluation as Evaluation
+from .export import export_model as export_model
 from .model import Model as Model
 from .model_file import load_model as load_model
 from .recipes import Recipe as Recipe

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from purrceptron.cli import data, demo, evaluate, predict, report, sweep, system, train
+from purrceptron.cli import data, demo, evaluate, export, predict, report, sweep, system, train
 from purrceptron.cli.output import logging_to_stderr
 from purrceptron.errors import PurrceptronError
 
@@ -30,6 +30,7 @@ for command in (
     predict.predict,
     sweep.sweep,
     report.report,
+    export.export,
     data.download,
     data.prepare,
     system.backends,
