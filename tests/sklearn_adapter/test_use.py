@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tracemalloc
 import weakref
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -115,7 +116,7 @@ def test_weights_that_are_set_are_used_for_many_rows_too(digits):
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 def test_sparse_input_is_never_dense_as_a_whole(solver):
-    x = sparse.random_array((4_000, 20_000), density=1e-4, format="csr", rng=0)
+    x = sparse.eye_array(4_000, 20_000, format="csr")
     model = small(hidden_layer_sizes=2, max_iter=1, max_fun=1, solver=solver, backend="numpy")
     tracemalloc.start()
     model.fit(x, np.arange(4_000) % 2).predict(x)
@@ -222,3 +223,9 @@ def test_without_scikit_learn_the_import_names_the_extra():
     code = "import sys; sys.modules['scipy'] = sys.modules['sklearn'] = None; import purrceptron.sklearn"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[sklearn]"' in result.stderr
+
+
+def test_the_example_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs" / "scikit-learn.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert names["accuracy"] > 0.9

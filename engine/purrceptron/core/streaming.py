@@ -23,7 +23,8 @@ class StreamedStep(Step):
         def replay(times: int) -> None:
             first = int(backend.read(self.number)[0])
             for number in range(first, first + times):
-                picked = backend.read(self.picks[number % self.batches])[:rows, 0]
+                batch = number % self.batches
+                picked = backend.read(self.picks[batch : batch + 1])[0, :rows, 0]
                 for start, add_gradient in chunks.items():
                     self._send(self.samples[picked[start : start + self.chunk_rows]])
                     add_gradient(1)
