@@ -1,7 +1,5 @@
 """`purrceptron evaluate`."""
 
-from dataclasses import asdict
-
 import purrceptron as pc
 from purrceptron.cli import options
 from purrceptron.cli.output import say, say_json, say_table
@@ -17,16 +15,14 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model on labelled data, or on its test split."""
-    from purrceptron.cli.loading import load, log
-    from purrceptron.cli.summary import accuracy_words, figures
+    from purrceptron.cli.loading import load_test
+    from purrceptron.cli.summary import accuracy_words, figures, skipped_figures
 
     model = pc.load_model(model_file)
-    samples = load(data, settings=model.image_settings, split="test")
-    if samples.splits:
-        log.info("Scoring on the %s split of %s.", samples.splits[-1], data)
+    samples = load_test(data, model.image_settings)
     scores = model.evaluate(samples, backend=backend_for(model, len(samples), backend))
     if as_json:
-        skipped = {"skipped": len(samples.skipped), "skipped_files": list(map(asdict, samples.skipped))}
+        skipped = skipped_figures(samples.skipped)
         say_json({"classes": scores.classes, **figures(scores), "recalls": scores.recalls, **skipped})
         return
     say(f"Accuracy: {accuracy_words(scores)}")

@@ -1,18 +1,16 @@
 """Loading a command's data, with a progress bar and a word on what was left out."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from purrceptron import data as datasets
-from purrceptron.data import Dataset, Skipped
+from purrceptron.cli.output import warn_of_skipped
+from purrceptron.data import Dataset, ImageSettings, Skipped
 from purrceptron.errors import DataError, SettingsError
 from purrceptron.terminal import progress_bar
 from purrceptron.text import counted
-
-MOST_NAMED = 10
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +29,13 @@ def load(source: Path, **how: Any) -> Dataset:
     return data
 
 
+def load_test(source: Path, settings: ImageSettings | None) -> Dataset:
+    data = load(source, settings=settings, split="test")
+    if data.splits:
+        log.info("Scoring on the %s split of %s.", data.splits[-1], source)
+    return data
+
+
 def load_parts(source: Path, test: Path | None, fraction: float | None, seed: int, **how: Any) -> Parts:
     """The test part is `test`, else a `fraction` of the source, else the source's own if it has one."""
     if test and fraction:
@@ -42,12 +47,9 @@ def load_parts(source: Path, test: Path | None, fraction: float | None, seed: in
     datasets.check_skipped(data)
     if fraction:
         return Parts(*datasets.split(data, fraction, seed), data.skipped)
-    if not test and "train" in data.splits:  # a source with splits has at least two
-        test = source
-        log.info("Scoring on the %s split of %s.", data.splits[-1], source)
-    if not test:
+    if not (test or data.splits):
         return Parts(data, None, data.skipped)
-    held_out = _matched(load(test, settings=data.image_settings, split="test"), data)
+    held_out = _matched(load_test(test or source, data.image_settings), data)
     if shared := datasets.count_shared(data, held_out):
         log.warning(
             "%s of the %s are also training samples, which flatters the score.",
@@ -61,12 +63,3 @@ def _matched(test: Dataset, train: Dataset) -> Dataset:
     """Raise now what scoring would raise after the training."""
     x = datasets.match_samples(test.x, train.x.shape[1:], train.x.dtype == "uint8")
     return Dataset(x, test.with_classes(train.classes).y, train.classes, skipped=test.skipped)
-
-
-def warn_of_skipped(skipped: Sequence[Skipped]) -> None:
-    if skipped:
-        log.warning("Skipped %s:", counted(len(skipped), "file"))
-    for file in skipped[:MOST_NAMED]:
-        log.info("  %s: %s", file.path, file.reason)
-    if len(skipped) > MOST_NAMED:
-        log.info("  and %s more", f"{len(skipped) - MOST_NAMED:,}")

@@ -1,12 +1,19 @@
 """Results go to standard output, and the log to standard error. Names reach neither unescaped."""
 
+from __future__ import annotations
+
 import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from purrceptron.text import printable
+from purrceptron import data as datasets
+from purrceptron.text import counted, printable
+
+MOST_NAMED = 10
+
+log = logging.getLogger(__name__)
 
 
 def say(line: str = "") -> None:
@@ -28,6 +35,15 @@ def say_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in rows:
         table.add_row(*map(printable, row))
     Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
+
+
+def warn_of_skipped(skipped: Sequence[datasets.Skipped]) -> None:
+    if skipped:
+        log.warning("Skipped %s:", counted(len(skipped), "file"))
+    for file in skipped[:MOST_NAMED]:
+        log.info("  %s: %s", file.path, file.reason)
+    if len(skipped) > MOST_NAMED:
+        log.info("  and %s more", f"{len(skipped) - MOST_NAMED:,}")
 
 
 class _StderrHandler(logging.Handler):

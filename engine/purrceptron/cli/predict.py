@@ -12,7 +12,7 @@ from typer import Argument, Option
 import purrceptron as pc
 from purrceptron import data as datasets
 from purrceptron.cli import options
-from purrceptron.cli.output import say, say_json
+from purrceptron.cli.output import say, say_json, warn_of_skipped
 from purrceptron.cli.system import backend_for
 from purrceptron.errors import DataError, SettingsError
 from purrceptron.text import printable
@@ -47,7 +47,6 @@ def predict(
 
 
 def _classify(model: pc.Model, files: list[str], backend: str) -> list[Prediction]:
-    from purrceptron.cli.loading import warn_of_skipped
     from purrceptron.terminal import progress_bar
 
     predictions: list[Prediction] = []

@@ -7,6 +7,7 @@ from typing import Any
 
 from purrceptron.cli.loading import Parts
 from purrceptron.cli.output import say, say_json
+from purrceptron.data import Skipped
 from purrceptron.evaluation import Evaluation
 from purrceptron.model import Model
 from purrceptron.text import counted
@@ -33,8 +34,7 @@ def summarize(model: Model, parts: Parts, path: Path, seconds: float, as_json: b
         "backend": model.history.backend,
         "classes": model.classes,
         "samples": train.samples,
-        "skipped": len(parts.skipped),
-        "skipped_files": list(map(asdict, parts.skipped)),
+        **skipped_figures(parts.skipped),
         "settings": model.recipe.settings(),
         "loss": model.history.loss,
         "seconds": seconds,
@@ -48,6 +48,10 @@ def summarize(model: Model, parts: Parts, path: Path, seconds: float, as_json: b
 def figures(scores: Evaluation) -> dict[str, Any]:
     names = ("samples", "accuracy", "interval", "soft_accuracy", "largest_class_share", "confusion")
     return {name: getattr(scores, name) for name in names}
+
+
+def skipped_figures(skipped: tuple[Skipped, ...]) -> dict[str, Any]:
+    return {"skipped": len(skipped), "skipped_files": list(map(asdict, skipped))}
 
 
 def training_line(model: Model, samples: int, seconds: float) -> str:

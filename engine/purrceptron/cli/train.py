@@ -8,6 +8,7 @@ import typer
 
 import purrceptron as pc
 from purrceptron.cli import options
+from purrceptron.errors import DivergenceError
 
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 
@@ -57,10 +58,15 @@ def train(
             backend=engine,
             checkpoint=checkpoint,
             resume=saved is not None,
+            keep_checkpoint=True,
         )
     except pc.Interrupted as interruption:
         log.info("%s The model so far is %s.", interruption, destination.save_interrupted(interruption.model))
         log.info("To go on from %s, run the same command with --resume.", checkpoint)
         raise typer.Exit(INTERRUPTED) from None
-    seconds = time.perf_counter() - started
-    summarize(model, parts, destination.save(model), seconds, as_json)
+    except DivergenceError:
+        checkpoint.unlink(missing_ok=True)  # it would only diverge again
+        raise
+    seconds, path = time.perf_counter() - started, destination.save(model)
+    checkpoint.unlink(missing_ok=True)
+    summarize(model, parts, path, seconds, as_json)
