@@ -68,6 +68,7 @@ def test_mistakes(run, photos, model):
     assert run("predict", model, "notes.txt").is_error("no readable image")
     assert run("predict", model, photos, "--json", "--csv").is_error("not both")
     assert run("predict", model, photos, "--backend", "abacus").is_error("Unknown backend")
+    assert run("evaluate", model, "missing", "--backend", "abacus").is_error("Unknown backend")
     assert run("predict", "notes.txt", photos).is_error("not a Purrceptron file")
     assert run("evaluate", model, write_shades(Path("other"), ["dark", "mauve"])).is_error("'mauve'")
 

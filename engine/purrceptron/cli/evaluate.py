@@ -17,8 +17,11 @@ def evaluate(
     """Score a model on labelled data, or on its test split."""
     from purrceptron.cli.loading import load_test
     from purrceptron.cli.summary import accuracy_words, figures, skipped_figures
+    from purrceptron.registry import open_backend, requested_backend
 
     model = pc.load_model(model_file)
+    if requested_backend(backend) != "auto":
+        open_backend(backend)  # a mistake in it shows before the data is loaded
     samples = load_test(data, model.image_settings)
     scores = model.evaluate(samples, backend=backend_for(model, len(samples), backend))
     if as_json:
