@@ -7,7 +7,7 @@ from purrceptron_numba import NumbaBackend
 from purrceptron_numba.runtime.program import Program
 from purrceptron_numba.runtime.stage import Scratch, Tasks, kernel
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import choose_tile, multiply
+from purrceptron_numba.simd.tiles import choose_tile, choose_width, multiply
 
 DEPTH, REPEATS = 96, 1_000
 
@@ -26,7 +26,7 @@ def test_ceiling(measure, kind):
     target, tasks = backend.target, 8 * backend.threads
     if not {1: True, 2: target.bfloat_products, 4: target.byte_products}[kind.terms]:
         pytest.skip("the processor lacks this instruction")
-    tile = choose_tile(target, kind, 192)
+    tile = choose_tile(target, kind, 192, choose_width(target, kind, 192))
     a, panel = backend.zeros((tile.rows, DEPTH), kind.word), backend.zeros((DEPTH, tile.width), kind.word)
     stage = spin(Tasks(tasks, np.inf), tile, a, panel, REPEATS, Scratch((tile.rows, tile.width), kind.sum))
     products = tasks * REPEATS * tile.rows * panel.size * kind.terms

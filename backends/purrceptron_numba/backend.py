@@ -1,11 +1,11 @@
 """The contract's kernels as stages. Calls queue them, and they run when a result is wanted."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
-
 from purrceptron.contract import (
     Activation,
     Affine,
@@ -20,22 +20,34 @@ from purrceptron.contract import (
     Replay,
     Targets,
 )
+
 from purrceptron_numba.kernels import batches, elementwise, updates
 from purrceptron_numba.kernels import losses as loss_kernels
-from purrceptron_numba.kernels.epilogue import make_epilogue
+from purrceptron_numba.kernels.epilogue import Epilogue, make_epilogue, with_epilogue
 from purrceptron_numba.kernels.floats import FloatProducts, Panels
-from purrceptron_numba.kernels.grid import Axis, divide_up, plan_axis
-from purrceptron_numba.kernels.limbs import LimbProducts, Limbs
+from purrceptron_numba.kernels.grid import (
+    CHUNK_BYTES,
+    CHUNK_ROWS,
+    Axis,
+    Grid,
+    divide_up,
+    plan_axis,
+    plan_grid,
+    split_samples,
+    whole_grid,
+)
+from purrceptron_numba.kernels.limbs import LimbProducts
+from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.sparse import SparseProducts
+from purrceptron_numba.kernels.splitting import Limbs
 from purrceptron_numba.runtime.memory import aligned_zeros
 from purrceptron_numba.runtime.program import Program
-from purrceptron_numba.runtime.stage import Scratch, Stage, Strided, Tasks
+from purrceptron_numba.runtime.stage import Scratch, Stage, Strided, Tasks, chained
 from purrceptron_numba.runtime.threads import thread_count
 from purrceptron_numba.simd.target import Target
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.vector import LANES
 
-CHUNK_ROWS = 1_024
 FUSED = (Activation.IDENTITY, Activation.RELU)
 
 
@@ -50,12 +62,13 @@ class NumbaBackend(Backend):
     def __init__(self, precision: Precision = "float32") -> None:
         super().__init__(precision)
         self.threads, self.target = thread_count(), self.choose_target()
+        self._resources = Resources(self.target, self.threads)
         exact = Multiply.FLOAT64 if precision == "float64" else Multiply.FLOAT32
         rounded = precision == "mixed" and self.target.bfloat_products
-        self._floats = FloatProducts(self.target, Multiply.BFLOAT16 if rounded else exact, self.threads)
-        self._limbs = LimbProducts(self.target, 2 if precision == "mixed" else 3, self.threads)
+        self._floats = FloatProducts(self._resources, Multiply.BFLOAT16 if rounded else exact)
+        self._limbs = LimbProducts(self._resources, 2 if precision == "mixed" else 3)
         self._has_limbs = self.target.byte_products and precision != "float64"
-        self._pixels = self._limbs if self._has_limbs else SparseProducts(self.target, exact, self.threads)
+        self._pixels = self._limbs if self._has_limbs else SparseProducts(self._resources, exact)
         self._queue: list[Stage] = []
 
     def choose_target(self) -> Target:
@@ -65,7 +78,8 @@ class NumbaBackend(Backend):
         return f"CPU, {self.target.name}, {self.threads} thread{'s' * (self.threads > 1)}"
 
     def chunk_rows(self, layout: Layout) -> int:
-        return CHUNK_ROWS
+        row_bytes = layout.widths[0] + 2 * self.dtype.itemsize * sum(layout.widths[1:])
+        return int(np.clip(CHUNK_BYTES // row_bytes, *CHUNK_ROWS))
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
         return aligned_zeros(shape, dtype)
@@ -82,17 +96,7 @@ class NumbaBackend(Backend):
         return samples
 
     def pack(self, parameters: Parameters) -> None:
-        stages = []
-        for number, layer in enumerate(parameters.layers):
-            layer.packed = layer.packed or self._allocate_packed(layer, first=number == 0)
-            forward, backward = layer.packed
-            if isinstance(forward, Limbs):
-                stages.append(self._limbs.pack(layer, forward))
-            else:
-                stages.append(self._floats.pack_transposed(layer.weights, forward))
-            if backward:
-                stages.append(self._floats.pack(layer.weights, backward))
-        self._together(stages)
+        self._side_by_side(*([stage] for stage in self._packing(parameters)))
 
     def capture(self, calls: Callable[[], None]) -> Replay:
         self._run_queue()
@@ -129,15 +133,16 @@ class NumbaBackend(Backend):
         self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Affine
     ) -> None:
         products = self._pixels if layer.pixels else self._floats
-        *preparation, product = products.gradient(layer, inputs, delta, accumulate, out.weights)
-        self._queue += preparation
-        self._together([product, *self._bias_gradient(delta, accumulate, out.bias)])
+        self._side_by_side(
+            products.gradient(layer, inputs, delta, accumulate, out.weights),
+            self._bias_gradient(delta, accumulate, out.bias),
+        )
 
     def coefficient_gradient(self, delta: Buffer, out: Affine) -> None:
         weights = elementwise.transposed(
             *plan_axis(len(delta), LANES, delta.size, self.threads), delta, out.weights
         )
-        self._together([weights, *self._bias_gradient(delta, False, out.bias)])
+        self._side_by_side([weights], self._bias_gradient(delta, False, out.bias))
 
     def loss(
         self,
@@ -180,8 +185,10 @@ class NumbaBackend(Backend):
         schedule: Buffer,
         step: Buffer,
     ) -> None:
-        moments = [gradient[:0] if velocity is None else velocity]
-        self._update(updates.sgd, parameters, gradient, moments, schedule, step, float(momentum), nesterov)
+        moments, unused = ([], [np.empty((0, 0), self.dtype)]) if velocity is None else ([velocity], [])
+        self._update(
+            updates.sgd, parameters, gradient, moments, schedule, step, *unused, float(momentum), nesterov
+        )
 
     def adam_step(
         self,
@@ -199,7 +206,8 @@ class NumbaBackend(Backend):
 
     def gather(self, held: HostArray, picks: Buffer, step: Buffer, out: Buffer) -> None:
         samples, windows = (each.reshape(*each.shape[:2], -1) for each in (held, out))
-        plan = plan_axis(len(out), 1, out.nbytes / 2, self.threads)
+        shape, grain = (len(out), out[0].size), (1, windows.shape[2])
+        plan = plan_grid(shape, grain, Axis(1, 1), out.nbytes / 4, self.threads, shape)
         self._queue.append(batches.gather(*plan, samples, held.shape[3], Strided(picks), step, windows))
 
     def dropout(self, values: Buffer, rate: float, key: int, first: int, step: Buffer, out: Buffer) -> None:
@@ -209,22 +217,33 @@ class NumbaBackend(Backend):
     def advance(self, step: Buffer) -> None:
         self._queue.append(elementwise.advance(Tasks(1), step))
 
-    def _allocate_packed(self, layer: Layer, first: bool) -> Packed:
-        outputs, inputs = layer.weights.shape
-        forward = self._limbs if layer.pixels and self._has_limbs else self._floats
-        return Packed(
-            forward.allocate(inputs, outputs), None if first else self._floats.allocate(outputs, inputs)
-        )
+    def _packing(self, parameters: Parameters) -> list[Stage]:
+        """A stage for each layer, whose first argument is its grid."""
+        stages = []
+        for layer in parameters.layers:
+            outputs, inputs = layer.weights.shape
+            if layer.pixels and self._has_limbs:
+                layer.packed = layer.packed or Packed(self._limbs.allocate(inputs, outputs), None)
+                stages.append(self._limbs.pack(layer, layer.packed.forward))
+            else:
+                if not layer.packed:
+                    backward = self._floats.allocate(outputs, inputs) if stages else None
+                    layer.packed = Packed(self._floats.allocate(inputs, outputs), backward)
+                stages.append(self._floats.pack(layer.weights, *layer.packed))
+        return stages
 
     def _bias_gradient(self, delta: Buffer, accumulate: bool, out: Buffer | None) -> list[Stage]:
         if out is None:
             return []
-        tasks, columns = plan_axis(len(out), 4 * LANES, delta.size / 8, self.threads)
-        return [
-            elementwise.column_sums(
-                tasks, columns, delta, accumulate, out, Scratch((columns.block,), np.float64)
-            )
-        ]
+        samples = split_samples(len(delta), len(out), 1)
+        tasks, grid = plan_grid((1, len(out)), (1, 4 * LANES), samples, delta.size / 8, self.threads)
+        sums = Scratch((1, grid.columns.block), np.float64)
+
+        def stage(epilogue: Epilogue, out: Buffer) -> Stage:
+            return elementwise.column_sums(tasks, grid, delta, epilogue, out, sums)
+
+        epilogue = make_epilogue(self.dtype, accumulate=accumulate)
+        return with_epilogue(stage, samples, epilogue, out[np.newaxis], self._resources, "bias sums")
 
     def _update(
         self,
@@ -236,26 +255,37 @@ class NumbaBackend(Backend):
         step: Buffer,
         *settings: object,
     ) -> None:
-        stages, border = [], parameters.layout.weight_count
-        for decays, span in ((True, slice(border)), (False, slice(border, None))):
-            if len(values := parameters.values[span]):
-                update = updates.Update(
-                    values, gradient[span], decays, schedule, step, float(np.finfo(self.dtype).tiny)
-                )
-                stages.append(
-                    rule(*self._spans(values, 1), update, *(each[span] for each in moments), *settings)
-                )
-        self._together(stages)
-        self.pack(parameters)
+        def update(
+            tasks: Tasks, grid: Grid, decays: bool, values: Buffer, change: Buffer, *rest: Buffer
+        ) -> Stage:
+            smallest = float(np.finfo(self.dtype).tiny)
+            return rule(
+                tasks,
+                grid,
+                updates.Update(values, change, decays, schedule, step, smallest),
+                *rest,
+                *settings,
+            )
+
+        layout, flat = parameters.layout, [parameters.values, gradient, *moments]
+        stages = [
+            chained(update(pack.tasks, pack.arguments[0], True, *(part.weights for part in parts)), pack)
+            for pack, *parts in zip(self._packing(parameters), *map(layout.split, flat), strict=True)
+        ]
+        if layout.bias:
+            biases = [each[np.newaxis, layout.weight_count :] for each in flat]
+            stages.append(update(*whole_grid(biases[0].shape, biases[0].shape, 0), False, *biases))
+        self._side_by_side(*([stage] for stage in stages))
 
     def _spans(self, values: Buffer, cycles_each: float) -> tuple[Tasks, Axis]:
         return plan_axis(values.size, LANES, cycles_each * values.size, self.threads)
 
-    def _together(self, stages: list[Stage]) -> None:
-        """Queue stages that do not depend on one another."""
-        for stage in stages[1:]:
-            stage.waits = False
-        self._queue += stages
+    def _side_by_side(self, *sequences: list[Stage]) -> None:
+        """Queue sequences that do not depend on one another, so that their stages share phases."""
+        for phase in zip_longest(*sequences):
+            for number, stage in enumerate(filter(None, phase)):
+                stage.waits = number == 0
+                self._queue.append(stage)
 
     def _run_queue(self) -> None:
         if self._queue:

@@ -13,12 +13,13 @@ from purrceptron.contract import (
     Layout,
     Loss,
     Parameters,
+    Precision,
     Targets,
     random_bits,
 )
 from purrceptron_numpy.functions import LOSSES, activate, chain
 
-CHUNK_VALUES = 2**23  # a chunk's inputs and activations together, as floats
+CHUNK_VALUES = 2**23  # a chunk's inputs and activations together, as floats, should stay in cache
 UPDATE_BLOCK = 2**15  # an update makes a dozen passes, so it goes in blocks that stay in cache
 
 # Divergence is reported from the loss. NumPy's own warnings would only repeat it, and some BLAS
@@ -29,11 +30,16 @@ quietly = np.errstate(all="ignore")
 class NumpyBackend(Backend):
     name = "numpy"
 
+    def __init__(self, precision: Precision = "float32") -> None:
+        super().__init__(precision)
+        self._floats = np.empty(0, self.dtype)
+
     def describe(self) -> str:
         return f"CPU, NumPy {np.__version__} with its BLAS"
 
     def chunk_rows(self, layout: Layout) -> int:
-        return max(64, CHUNK_VALUES // sum(layout.widths))
+        # Each chunk also passes over the weights, so it should not be much smaller than they are.
+        return max(64, max(CHUNK_VALUES, layout.size) // sum(layout.widths))
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
         return np.zeros(shape, dtype)
@@ -46,6 +52,17 @@ class NumpyBackend(Backend):
 
     def hold(self, samples: HostArray) -> HostArray:
         return samples
+
+    def rows(self, held: HostArray, start: int, stop: int) -> Buffer:
+        """BLAS takes no pixels. Widening them here does it once for both passes, in memory that stays warm."""
+        rows = super().rows(held, start, stop)
+        if rows.dtype == self.dtype:
+            return rows
+        if self._floats.size < rows.size:
+            self._floats = np.empty(rows.size, self.dtype)
+        floats = self._floats[: rows.size].reshape(rows.shape)
+        floats[...] = rows
+        return floats
 
     @quietly
     def layer_forward(self, layer: Layer, inputs: Buffer, activation: Activation, out: Buffer) -> None:

@@ -7,6 +7,8 @@ import numpy as np
 
 from purrceptron.contract import HostArray
 
+SIGNS = np.array([1, -1], np.float32)
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -60,6 +62,6 @@ class Evaluation:
 def probabilities_of(logits: HostArray) -> HostArray:
     """Softmax. One logit z stands for the two (0, z), which gives the sigmoid."""
     if logits.shape[1] == 1:
-        return np.asarray(np.exp(-np.logaddexp(0, logits * np.array([1, -1], logits.dtype))))
+        return np.asarray(np.exp(-np.logaddexp(0, logits * SIGNS)))
     powers = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(powers / powers.sum(axis=1, keepdims=True))

@@ -1,22 +1,25 @@
 """Batch assembly."""
 
 import numpy as np
-
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.grid import Axis, part
+
+from purrceptron_numba.kernels.grid import Grid, locate
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import kernel
+from purrceptron_numba.simd.access import load, store
+from purrceptron_numba.simd.vector import LANES
 
 
 @kernel
 def gather(
-    task: int, rows: Axis, samples: Buffer, channels: int, picks: Buffer, step: Buffer, out: Buffer
+    task: int, grid: Grid, samples: Buffer, channels: int, picks: Buffer, step: Buffer, out: Buffer
 ) -> None:
     """samples and out are (samples, height, width·channels)."""
     chosen, height = picks[step[0] % len(picks)], samples.shape[1]
-    for i in range(*part(rows, task)):
+    first, last, start, stop, _ = locate(grid, task)
+    for i in range(first, last):
         image, top, left, mirrored = samples[chosen[i, 0]], chosen[i, 1], chosen[i, 2], chosen[i, 3]
-        for y in range(out.shape[1]):
+        for y in range(start // out.shape[2], stop // out.shape[2]):
             _copy_row(image[min(max(top + y, 0), height - 1)], left, mirrored, channels, out[i, y])
 
 
@@ -25,8 +28,8 @@ def _copy_row(source: Buffer, left: int, mirrored: int, channels: int, target: B
     last, width = len(source) // channels - 1, len(target) // channels
     if not mirrored and left >= 0 and left + width <= last + 1:
         window = source[left * channels :]
-        for x in range(len(target)):
-            target[x] = window[x]
+        for x in range(0, len(target), LANES):
+            store(target, x, load(window, x))
         return
     for x in range(width):
         column = min(max(left + (width - 1 - x if mirrored else x), 0), last)

@@ -1,9 +1,10 @@
 """Kernels that make one pass over a matrix."""
 
 import numpy as np
-
 from purrceptron.contract import Activation, Buffer, scramble
-from purrceptron_numba.kernels.grid import Axis, part
+
+from purrceptron_numba.kernels.epilogue import Epilogue, finish
+from purrceptron_numba.kernels.grid import Axis, Grid, locate, part
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import kernel
 from purrceptron_numba.simd.access import load, store, transpose
@@ -31,23 +32,24 @@ def chain(task: int, span: Axis, activation: int, outputs: Buffer, gradient: Buf
 
 
 @kernel
-def column_sums(task: int, columns: Axis, delta: Buffer, accumulate: bool, out: Buffer, sums: Buffer) -> None:
-    left, right = part(columns, task)
+def column_sums(task: int, grid: Grid, delta: Buffer, epilogue: Epilogue, out: Buffer, sums: Buffer) -> None:
+    _, _bottom, left, right, layer = locate(grid, task)
+    first, last = part(grid.depth, layer)
+    rows = delta[first:last, left:right]
     sums[:] = 0
-    for i in range(0, len(delta), 8):
-        for j in range(left, right, LANES):
-            few = load(delta, (i, j))
+    for i in range(0, len(rows), 8):  # the long sum is in float64, and takes eight rows at a time
+        for j in range(0, right - left, LANES):
+            few = load(rows, (i, j))
             for row in range(i + 1, i + 8):
-                few += load(delta, (row, j))
-            store(sums, j - left, load(sums, j - left) + few)
-    for j in range(left, right, LANES):
-        store(out, j, load(sums, j - left) + load(out, j) if accumulate else load(sums, j - left))
+                few += load(rows, (row, j))
+            store(sums, (0, j), load(sums, (0, j)) + few)
+    finish(epilogue, sums, 0, left, out[layer, :, left:right])
 
 
 @kernel
 def transposed(task: int, rows: Axis, delta: Buffer, out: Buffer) -> None:
     top, bottom = part(rows, task)
-    transpose(delta[top:bottom], out[:, top:])
+    transpose(delta[top:bottom], out[:, top:bottom])
 
 
 @kernel

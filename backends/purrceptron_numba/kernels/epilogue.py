@@ -4,23 +4,24 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-
 from purrceptron.contract import Buffer
+
 from purrceptron_numba.kernels.grid import Axis, divide_up, part, plan_axis
+from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.memory import aligned_zeros
 from purrceptron_numba.runtime.stage import Stage, kernel
 from purrceptron_numba.simd.access import load, store
 from purrceptron_numba.simd.vector import LANES, Vector, maximum, where
 
 
 class Epilogue(NamedTuple):
-    """out = max(floor, scale·sums + bias), and 0 where `gate` is not positive. Either array may be empty."""
+    """out (+)= max(floor, scale·sums + bias), or 0 where `gate` is not positive. Either array may be empty."""
 
     scale: float
     bias: Buffer
     floor: float
     gate: Buffer
+    accumulate: bool
 
 
 def make_epilogue(
@@ -29,17 +30,17 @@ def make_epilogue(
     bias: Buffer | None = None,
     relu: bool = False,
     gate: Buffer | None = None,
+    accumulate: bool = False,
 ) -> Epilogue:
-    return Epilogue(
-        float(scale),
+    bias, gate = (
         np.empty(0, dtype) if bias is None else bias,
-        0.0 if relu else -np.inf,
         np.empty((0, 0), dtype) if gate is None else gate,
     )
+    return Epilogue(float(scale), bias, 0.0 if relu else -np.inf, gate, accumulate)
 
 
 @inline
-def finished(epilogue: Epilogue, sums: Vector, row: int, column: int) -> Vector:
+def _finished(epilogue: Epilogue, sums: Vector, row: int, column: int) -> Vector:
     z = sums * epilogue.scale
     if len(epilogue.bias):
         z += load(epilogue.bias, column)
@@ -53,20 +54,26 @@ def finish(epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer) -
     """Write `out`, the block of the result whose corner is (top, left)."""
     for i in range(out.shape[0]):
         for j in range(0, out.shape[1], LANES):
-            store(out, (i, j), finished(epilogue, load(sums, (i, j)), top + i, left + j))
+            z = _finished(epilogue, load(sums, (i, j)), top + i, left + j)
+            store(out, (i, j), z + load(out, (i, j)) if epilogue.accumulate else z)
 
 
 def with_epilogue(
-    product: Callable[[Epilogue, Buffer], Stage], depth: Axis, epilogue: Epilogue, out: Buffer, threads: int
+    product: Callable[[Epilogue, Buffer], Stage],
+    depth: Axis,
+    epilogue: Epilogue,
+    out: Buffer,
+    resources: Resources,
+    role: str = "sums",
 ) -> list[Stage]:
     """`product` writes one matrix for each block of the depth. Several are then added, in order."""
     layers = divide_up(*depth)
     if layers == 1:
         return [product(epilogue, out[np.newaxis])]
-    partial = aligned_zeros((layers, *out.shape), out.dtype)
+    partial = resources.temporary(role, (layers, *out.shape), out.dtype)
     return [
         product(make_epilogue(out.dtype), partial),
-        _add_layers(*plan_axis(len(out), 1, partial.size / 4, threads), partial, epilogue, out),
+        _add_layers(*plan_axis(len(out), 1, partial.size / 4, resources.threads), partial, epilogue, out),
     ]
 
 
@@ -77,4 +84,5 @@ def _add_layers(task: int, rows: Axis, partial: Buffer, epilogue: Epilogue, out:
             sums = load(partial, (0, i, j))
             for layer in range(1, len(partial)):
                 sums += load(partial, (layer, i, j))
-            store(out, (i, j), finished(epilogue, sums, i, j))
+            z = _finished(epilogue, sums, i, j)
+            store(out, (i, j), z + load(out, (i, j)) if epilogue.accumulate else z)

@@ -15,9 +15,12 @@ PIXEL_DEPTH = 2_048  # pixels that share a scale in a forward product; int32 wou
 SAMPLE_DEPTH = 512  # samples that share a scale in a weight gradient
 SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-level cache
 TASK_ROWS, TASK_COLUMNS = 256, 256  # the largest block of a product: its sums stay in the second-level cache
+PACKED_BLOCK = (64, 512)  # weights that are updated and packed in one go
+PIXEL_BLOCK, STRIP_BLOCK = (256, 64), (512, 512)  # the same for a forward product and a gradient of pixels
+CHUNK_BYTES, CHUNK_ROWS = 2**22, (512, 8_192)  # a chunk should still be in cache for its backward pass
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
-TASKS_PER_THREAD = 4  # so that a slow thread does not keep the others waiting long
+TASKS_PER_THREAD = 2  # so that a slow thread does not keep the others waiting long
 
 
 class Axis(NamedTuple):
@@ -50,9 +53,19 @@ def part(axis: Axis, number: int) -> tuple[int, int]:
 
 @inline
 def locate(grid: Grid, task: int) -> tuple[int, int, int, int, int]:
-    """Return a task's top, bottom, left and right, and the number of its block of the depth."""
-    rest, column = divmod(task, divide_up(grid.columns.size, grid.columns.block))
-    layer, row = divmod(rest, divide_up(grid.rows.size, grid.rows.block))
+    """Return a task's top, bottom, left and right, and the number of its block of the depth.
+
+    A thread's tasks are neighbours in this order, which cuts the longer side. So from one kernel to the next,
+    a thread keeps the same share of the larger operand.
+    """
+    rows, columns = (
+        divide_up(grid.rows.size, grid.rows.block),
+        divide_up(grid.columns.size, grid.columns.block),
+    )
+    layer, place = divmod(task, rows * columns)
+    row, column = (
+        divmod(place, columns) if grid.rows.size >= grid.columns.size else (place % rows, place // rows)
+    )
     top, bottom = part(grid.rows, row)
     left, right = part(grid.columns, column)
     return top, bottom, left, right, layer
@@ -94,10 +107,22 @@ def plan_grid(
         divisible = [side for side in (0, 1) if axes[side].block > grain[side]]
         if count >= wanted or not divisible:
             return Tasks(count, cycles), Grid(axes[0], axes[1], depth)
-        parts[max(divisible, key=lambda side: axes[side].block / largest[side])] *= 2
+        parts[max(divisible, key=lambda side: axes[side].block)] *= 2
+
+
+def whole_grid(shape: tuple[int, int], block: tuple[int, int], cycles: float) -> tuple[Tasks, Grid]:
+    """One task for each block of exactly this size."""
+    rows, columns = map(Axis, shape, block)
+    return Tasks(divide_up(*rows) * divide_up(*columns), cycles), Grid(rows, columns, Axis(1, 1))
 
 
 def split_depth(rows: int, columns: int, depth: int, grain: int) -> Axis:
     """Cut the sums of a small, deep product, which would otherwise give many cores nothing to do."""
     blocks = divide_up(rows, 16) * divide_up(columns, 32)
     return cut(depth, grain, max(1, 64 // blocks))
+
+
+def split_samples(samples: int, outputs: int, inputs: int) -> Axis:
+    """Cut the sums of a gradient that is smaller than its factors. Each core then reads only rows that it wrote."""
+    parts = min(divide_up(samples, FLOAT_DEPTH), samples * (outputs + inputs) // (outputs * inputs))
+    return cut(samples, 2, 1 << max(parts, 1).bit_length() - 1)

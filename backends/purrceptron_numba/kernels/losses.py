@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-
 from purrceptron.contract import Buffer, Loss
+
 from purrceptron_numba.kernels.grid import Axis, part
 from purrceptron_numba.runtime.stage import kernel
 from purrceptron_numba.simd.access import load, store

@@ -3,6 +3,8 @@
 float32, float64    one value, less its column's offset
 uint32              two such values, rounded to bfloat16
 int32               four pixels, as they are
+
+Each function has a loop without checks for the inside of the matrix, and one with them for its edges.
 """
 
 from typing import Any
@@ -10,23 +12,26 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.extending import overload
-
 from purrceptron.contract import Buffer
+
 from purrceptron_numba.runtime.compiler import OPTIONS, inline
 from purrceptron_numba.runtime.memory import CACHE_LINE
-from purrceptron_numba.simd.access import load, prefetch, store
+from purrceptron_numba.simd.access import load, load_whole, prefetch, store, store_whole
 from purrceptron_numba.simd.vector import LANES, Vector, convert, interleave, join, view
 
 ROWS_AHEAD = 16  # the processor's own prefetcher does not follow short pieces of long rows
 
 
 @inline
-def pack_along(source: Buffer, offset: Buffer, target: Buffer) -> None:
-    """target[i, k] = the k-th word of row i. The rest of each row of `target` is zeroed."""
+def pack_along(source: Buffer, offset: Buffer, terms: int, target: Buffer) -> None:
+    """target[i, k] = the k-th word of row i. The target's rows have room for whole vectors."""
+    whole = source.shape[1] // (terms * LANES) * LANES
     for i in range(len(source)):
         _fetch_ahead(source, i)
-        for k in range(0, target.shape[1], LANES):
-            store(target, (i, k), _along(source, offset, i, k, target))
+        for k in range(0, whole, LANES):
+            store_whole(target, (i, k), _along(source, offset, i, k, True, target))
+        if whole * terms < source.shape[1]:
+            store_whole(target, (i, whole), _along(source, offset, i, whole, False, target))
 
 
 @inline
@@ -36,9 +41,15 @@ def pack_across(source: Buffer, offset: Buffer, terms: int, panels: Buffer) -> N
     for k in range(depth):
         for row in range(k * terms, (k + 1) * terms):
             _fetch_ahead(source, row)
+        columns = source.shape[1] if (k + 1) * terms <= len(source) else 0
         for panel in range(count):
-            for j in range(0, width, LANES):
-                store(panels, (panel, k, j), _across(source, offset, k, panel * width + j, panels))
+            whole = max(0, min(width, columns - panel * width)) // LANES * LANES
+            for j in range(0, whole, LANES):
+                store_whole(
+                    panels, (panel, k, j), _across(source, offset, k, panel * width + j, True, panels)
+                )
+            for j in range(whole, width, LANES):
+                store(panels, (panel, k, j), _across(source, offset, k, panel * width + j, False, panels))
 
 
 @inline
@@ -48,9 +59,16 @@ def _fetch_ahead(source: Buffer, row: int) -> None:
 
 
 @inline
-def _centred(source: Buffer, offset: Buffer, row: int, column: int) -> Vector:
-    values = convert(load(source, (row, column)), offset.dtype)
-    return values - load(offset, column) if len(offset) and row < len(source) else values
+def _read(source: Buffer, row: int, column: int, whole: bool) -> Vector:
+    return load_whole(source, (row, column)) if whole else load(source, (row, column))
+
+
+@inline
+def _centred(source: Buffer, offset: Buffer, row: int, column: int, whole: bool) -> Vector:
+    values = convert(_read(source, row, column, whole), offset.dtype)
+    if len(offset) and (whole or row < len(source)):
+        return values - (load_whole(offset, column) if whole else load(offset, column))
+    return values
 
 
 @inline
@@ -59,34 +77,33 @@ def _bfloat(values: Vector) -> Vector:
     return (view(values, np.uint32) + 0x8000) >> 16
 
 
-def _along(source: Buffer, offset: Buffer, row: int, word: int, target: Buffer) -> Vector: ...
-def _across(source: Buffer, offset: Buffer, word: int, column: int, target: Buffer) -> Vector: ...
+def _along(source: Buffer, offset: Buffer, row: int, k: int, whole: bool, target: Buffer) -> Vector: ...
+def _across(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Vector: ...
 
 
-def _choose_along(source: Buffer, offset: Buffer, row: int, word: int, target: Buffer) -> Any:
-    def floats(source: Buffer, offset: Buffer, row: int, word: int, target: Buffer) -> Vector:
-        return _centred(source, offset, row, word)
+def _choose_along(source: Buffer, offset: Buffer, row: int, k: int, whole: bool, target: Buffer) -> Any:
+    def floats(source: Buffer, offset: Buffer, row: int, k: int, whole: bool, target: Buffer) -> Vector:
+        return _centred(source, offset, row, k, whole)
 
-    def bfloats(source: Buffer, offset: Buffer, row: int, word: int, target: Buffer) -> Vector:
-        values = join(
-            _centred(source, offset, row, 2 * word), _centred(source, offset, row, 2 * word + LANES)
-        )
+    def bfloats(source: Buffer, offset: Buffer, row: int, k: int, whole: bool, target: Buffer) -> Vector:
+        first = _centred(source, offset, row, 2 * k, whole)
+        values = join(first, _centred(source, offset, row, 2 * k + LANES, whole))
         return view(convert(_bfloat(values), np.uint16), np.uint32)
 
     return bfloats if target.dtype == types.uint32 else floats
 
 
-def _choose_across(source: Buffer, offset: Buffer, word: int, column: int, target: Buffer) -> Any:
-    def floats(source: Buffer, offset: Buffer, word: int, column: int, target: Buffer) -> Vector:
-        return _centred(source, offset, word, column)
+def _choose_across(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Any:
+    def floats(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Vector:
+        return _centred(source, offset, k, column, whole)
 
-    def bfloats(source: Buffer, offset: Buffer, word: int, column: int, target: Buffer) -> Vector:
-        even, odd = _centred(source, offset, 2 * word, column), _centred(source, offset, 2 * word + 1, column)
-        return _bfloat(even) | _bfloat(odd) << 16
+    def bfloats(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Vector:
+        even = _bfloat(_centred(source, offset, 2 * k, column, whole))
+        return even | _bfloat(_centred(source, offset, 2 * k + 1, column, whole)) << 16
 
-    def pixels(source: Buffer, offset: Buffer, word: int, column: int, target: Buffer) -> Vector:
-        even = interleave(load(source, (4 * word, column)), load(source, (4 * word + 2, column)))
-        odd = interleave(load(source, (4 * word + 1, column)), load(source, (4 * word + 3, column)))
+    def pixels(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Vector:
+        even = interleave(_read(source, 4 * k, column, whole), _read(source, 4 * k + 2, column, whole))
+        odd = interleave(_read(source, 4 * k + 1, column, whole), _read(source, 4 * k + 3, column, whole))
         return view(interleave(even, odd), np.int32)
 
     return {types.uint32: bfloats, types.int32: pixels}.get(target.dtype, floats)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from purrceptron.contract import Buffer, Layer
-from purrceptron_numba.kernels.floats import write_gradient
+
+from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue
 from purrceptron_numba.kernels.grid import (
     SPARSE_BYTES,
     Axis,
@@ -17,41 +17,40 @@ from purrceptron_numba.kernels.grid import (
     plan_grid,
 )
 from purrceptron_numba.kernels.packing import pack_across
+from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.target import Target
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import Tile, multiply, sparse_tile
 
 
 @dataclass(frozen=True)
 class SparseProducts:
-    target: Target
+    resources: Resources
     kind: Multiply
-    threads: int
 
     def gradient(
         self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Buffer
     ) -> list[Stage]:
-        tile, dtype = sparse_tile(self.target, self.kind), self.kind.sum
+        tile, dtype = sparse_tile(self.resources.target, self.kind), self.kind.sum
         samples = SPARSE_BYTES // (tile.width * dtype.itemsize)
         blocks = divide_up(len(delta), samples)
-        entries = np.empty((blocks, len(out), samples, 2), dtype)
-        counts = np.empty((blocks, len(out)), np.int32)
-        listing = _list_non_zeros(*plan_axis(blocks, 1, 2 * delta.size, self.threads), delta, entries, counts)
+        entries = self.resources.temporary("entries", (blocks, len(out), samples, 2), dtype)
+        counts = self.resources.temporary("counts", (blocks, len(out)), np.int32)
+        listing = _list_non_zeros(
+            *plan_axis(blocks, 1, 2 * delta.size, self.resources.threads), delta, entries, counts
+        )
 
-        cycles = len(delta) * out.nbytes / (4 * self.target.vector_bytes)
+        cycles = len(delta) * out.nbytes / (4 * self.resources.target.vector_bytes)
         tasks, grid = plan_grid(
-            out.shape, (1, tile.width), Axis(1, 1), cycles, self.threads, (128, 4 * tile.width)
+            out.shape, (1, tile.width), Axis(1, 1), cycles, self.resources.threads, (128, 4 * tile.width)
         )
         offset = np.empty(0, dtype) if layer.offset is None else layer.offset
         panel = Scratch((1, samples, tile.width), dtype)
         sums = Scratch((grid.rows.block, grid.columns.block), dtype)
-        scale = float(layer.scale)
+        epilogue = make_epilogue(dtype, layer.scale, accumulate=accumulate)
         return [
             listing,
-            _gradient(
-                tasks, grid, tile, inputs, offset, entries, counts, scale, accumulate, out, panel, sums
-            ),
+            _gradient(tasks, grid, tile, inputs, offset, entries, counts, epilogue, out, panel, sums),
         ]
 
 
@@ -79,8 +78,7 @@ def _gradient(
     offset: Buffer,
     entries: Buffer,
     counts: Buffer,
-    scale: float,
-    accumulate: bool,
+    epilogue: Epilogue,
     out: Buffer,
     panel: Buffer,
     sums: Buffer,
@@ -94,4 +92,4 @@ def _gradient(
             for unit in range(top, bottom):
                 a, row = entries[block, unit : unit + 1], sums[unit - top :, start - left :]
                 multiply(tile, a, entries.strides[2], panel[0, : counts[block, unit]], row, block > 0)
-    write_gradient(sums, scale, accumulate, out[top:bottom, left:right])
+    finish(epilogue, sums, top, left, out[top:bottom, left:right])

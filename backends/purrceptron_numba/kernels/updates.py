@@ -1,17 +1,18 @@
-"""The optimiser steps: one pass over the flat buffers."""
+"""The optimiser steps: one pass, in the blocks in which the weights are then packed."""
 
 from typing import NamedTuple
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.grid import Axis, part
+
+from purrceptron_numba.kernels.grid import Grid, locate
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import kernel
-from purrceptron_numba.simd.access import load, store
+from purrceptron_numba.simd.access import load, prefetch, store
 from purrceptron_numba.simd.vector import LANES, Vector, absolute, sqrt, where
 
 
 class Update(NamedTuple):
-    """The weights or the biases."""
+    """One layer's weights, or all the biases as one row."""
 
     values: Buffer
     gradient: Buffer
@@ -22,33 +23,37 @@ class Update(NamedTuple):
 
 
 @kernel
-def sgd(task: int, span: Axis, update: Update, velocity: Buffer, momentum: float, nesterov: bool) -> None:
-    start, stop = part(span, task)
-    rate, l2, shrink, _ = _coefficients(update)
-    for i in range(start, stop, LANES):
-        w = load(update.values, i)
-        change = (load(update.gradient, i) + w * l2) * -rate
-        if len(velocity):
-            v = _flushed(load(velocity, i) * momentum + change, update)
-            store(velocity, i, v)
-            change = v * momentum + change if nesterov else v
-        store(update.values, i, w * shrink + change)
+def sgd(task: int, grid: Grid, update: Update, velocity: Buffer, momentum: float, nesterov: bool) -> None:
+    top, bottom, left, right, _ = locate(grid, task)
+    rate, l2, shrink, _epsilon = _coefficients(update)
+    for i in range(top, bottom):
+        for j in range(left, right, LANES):
+            w = load(update.values, (i, j))
+            change = (load(update.gradient, (i, j)) + w * l2) * -rate
+            if len(velocity):
+                v = _flushed(load(velocity, (i, j)) * momentum + change, update)
+                store(velocity, (i, j), v)
+                change = v * momentum + change if nesterov else v
+            store(update.values, (i, j), w * shrink + change)
 
 
 @kernel
 def adam(
-    task: int, span: Axis, update: Update, mean: Buffer, square: Buffer, betas: tuple[float, float]
+    task: int, grid: Grid, update: Update, mean: Buffer, square: Buffer, betas: tuple[float, float]
 ) -> None:
-    start, stop = part(span, task)
+    top, bottom, left, right, _ = locate(grid, task)
     rate, l2, shrink, epsilon = _coefficients(update)
-    for i in range(start, stop, LANES):
-        w = load(update.values, i)
-        g = load(update.gradient, i) + w * l2
-        m = _flushed(load(mean, i) * betas[0] + g * (1 - betas[0]), update)
-        v = _flushed(load(square, i) * betas[1] + g * g * (1 - betas[1]), update)
-        store(mean, i, m)
-        store(square, i, v)
-        store(update.values, i, w * shrink - m * rate / (sqrt(v) + epsilon))
+    for i in range(top, bottom):
+        for j in range(left, right, LANES):
+            for stream in (update.values, update.gradient, mean, square):
+                prefetch(stream, (i + 1, j))
+            w = load(update.values, (i, j))
+            g = load(update.gradient, (i, j)) + w * l2
+            m = _flushed(load(mean, (i, j)) * betas[0] + g * (1 - betas[0]), update)
+            v = _flushed(load(square, (i, j)) * betas[1] + g * g * (1 - betas[1]), update)
+            store(mean, (i, j), m)
+            store(square, (i, j), v)
+            store(update.values, (i, j), w * shrink - m * rate / (sqrt(v) + epsilon))
 
 
 @inline

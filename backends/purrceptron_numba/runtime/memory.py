@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from numpy.typing import DTypeLike
-
 from purrceptron.contract import Buffer
 
 CACHE_LINE = 64

@@ -11,8 +11,8 @@ from queue import SimpleQueue
 
 import numba
 import numpy as np
-
 from purrceptron.contract import BackendError
+
 from purrceptron_numba.runtime.memory import aligned_zeros
 
 _own = threading.local()
@@ -36,15 +36,15 @@ def thread_scratch(size: int) -> int:
     return int(_own.address)
 
 
-def ask_helpers(count: int, job: Callable[[], None]) -> None:
-    """Have this many helpers call `job` as soon as they are free. Do not wait for them."""
-    jobs, helpers = _pool()
-    while len(helpers) < count:
-        helper = threading.Thread(target=_serve, args=[jobs], name="purrceptron", daemon=True)
+def ask_helpers(jobs: list[Callable[[], None]]) -> None:
+    """Have helpers do these jobs as soon as they are free. Do not wait for them."""
+    queue, helpers = _pool()
+    while len(helpers) < len(jobs):
+        helper = threading.Thread(target=_serve, args=[queue], name="purrceptron", daemon=True)
         helper.start()
         helpers.append(helper)
-    for _ in range(count):
-        jobs.put(job)
+    for job in jobs:
+        queue.put(job)
 
 
 def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:

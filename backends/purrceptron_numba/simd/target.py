@@ -8,8 +8,8 @@ from numba.core.registry import cpu_target
 
 from purrceptron_numba.runtime.compiler import target_features
 
-# The (rows, vectors) of tiles, by the number of vector registers. Sums fill three quarters of them.
-TILE_SHAPES = {32: ((6, 4), (8, 3), (8, 2), (8, 1)), 16: ((6, 2), (4, 3), (8, 1))}
+# The rows of a tile, by the processor's registers and the tile's vectors. Sums fill up to three quarters of them.
+TILE_ROWS = {32: {4: 6, 3: 8, 2: 8, 1: 8}, 16: {2: 6, 3: 4, 1: 8}}
 
 
 @dataclass(frozen=True)

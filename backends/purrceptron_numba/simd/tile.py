@@ -15,6 +15,7 @@ from numba import types
 from numba.core import cgutils
 
 from purrceptron_numba.runtime.compiler import announce_compiling, compile_native, intrinsic
+from purrceptron_numba.simd.access import fetch
 from purrceptron_numba.simd.vector import INDEX, call_llvm, splat, suffix
 
 BYTE, FLOAT, WORD = ir.IntType(8), ir.FloatType(), ir.IntType(32)
@@ -100,6 +101,9 @@ def generate(builder: Any, design: Design, *arguments: Any) -> None:
         if design.sparse:
             entry = offset(offset(a, loop.index, a_step), 1, design.multiply.word.itemsize)
             b_row = builder.zext(builder.load(typed(entry, WORD)), number)
+        elif design.rows > 1:  # fetch the next tile's rows of a, one of them at each step
+            ahead = builder.add(builder.and_(loop.index, number(7)), number(design.rows))
+            fetch(builder, offset(offset(a, ahead, a_row), loop.index, a_step))
         right = [
             builder.load(at, align=1)
             for at in vectors_at(offset(b, b_row, design.vectors * design.vector_bytes))

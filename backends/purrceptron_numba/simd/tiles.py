@@ -6,11 +6,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-
 from purrceptron.contract import BackendError, Buffer, HostArray
+
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.program import call
-from purrceptron_numba.simd.target import TILE_SHAPES, Target
+from purrceptron_numba.runtime.native import call
+from purrceptron_numba.simd.target import TILE_ROWS, Target
 from purrceptron_numba.simd.tile import Design, Multiply, compile_tile
 
 log = logging.getLogger(__name__)
@@ -23,19 +23,22 @@ class Tile(NamedTuple):
 
 
 @cache
-def choose_tile(target: Target, multiply: Multiply, columns: int, limbs: int = 1) -> Tile:
-    """Return the tile that covers this many columns soonest. Each takes `limbs` lanes of one panel."""
+def choose_width(target: Target, multiply: Multiply, columns: int, limbs: int = 1) -> int:
+    """Return the width of panel that covers this many columns soonest. Each takes `limbs` lanes of one panel."""
+    lanes = target.vector_bytes // multiply.sum.itemsize
 
-    def cost(design: Design) -> float:
-        panels = -(-columns // max(design.width // limbs, 1))
-        loads = design.vectors / design.rows + 1
-        return panels * (design.vectors + loads / 4)
+    def cost(vectors: int) -> float:
+        loads = vectors / TILE_ROWS[target.registers][vectors] + 1
+        return -(-columns // max(vectors * lanes // limbs, 1)) * (vectors + loads / 4)
 
-    designs = (
-        Design(multiply, *shape, target.vector_bytes, target.emulated)
-        for shape in TILE_SHAPES[target.registers]
-    )
-    return _checked_tile(min(designs, key=cost))
+    return lanes * min(TILE_ROWS[target.registers], key=cost)
+
+
+def choose_tile(target: Target, multiply: Multiply, rows: int, width: int) -> Tile:
+    """Return the tile for a product of this many rows with panels of this width."""
+    vectors = width * multiply.sum.itemsize // target.vector_bytes
+    tile_rows = 1 if rows == 1 else TILE_ROWS[target.registers][vectors]
+    return _checked_tile(Design(multiply, tile_rows, vectors, target.vector_bytes, target.emulated))
 
 
 def sparse_tile(target: Target, multiply: Multiply) -> Tile:

@@ -23,13 +23,20 @@ class Feed:
     def __init__(self, backend: Backend, stack: Stack, rows: int) -> None:
         self.backend = backend
         self.dtype = np.dtype(np.uint8) if stack.encoding.pixels else backend.dtype
-        self.batch = backend.zeros((rows, *stack.window), self.dtype)
+        self._batch_shape = (rows, *stack.window)
+        self._batch: Buffer | None = None
         self._projection = None
         if stack.projection is not None:
             components, features = stack.projection.shape
             layout = Layout((features, components), bias=False)
             (self._projection,) = backend.parameters(layout, stack.projection.ravel(), stack.encoding).layers
             self._projected = backend.zeros((rows, components), backend.dtype)
+
+    def reserve_batch(self) -> Buffer:
+        """Return the buffer that `picked` fills. The first call allocates it, so it must precede any capture."""
+        if self._batch is None:
+            self._batch = self.backend.zeros(self._batch_shape, self.dtype)
+        return self._batch
 
     def hold(self, samples: HostArray) -> Any:
         return self.backend.hold(np.ascontiguousarray(samples, self.dtype))
@@ -40,7 +47,7 @@ class Feed:
 
     def picked(self, held: Any, picks: Buffer, step: Buffer) -> Buffer:
         """The windows that the step table `picks` names."""
-        batch = self.batch[: picks.shape[1]]
+        batch = self.reserve_batch()[: picks.shape[1]]
         self.backend.gather(held, picks, step, batch)
         return self.project(batch.reshape(len(batch), -1))
 

@@ -19,7 +19,9 @@ class Predictor:
     def __init__(self, backend: Backend, stack: Stack, parameters: Parameters | None = None) -> None:
         """Given `parameters` that are being trained, it follows them."""
         self.backend, self._stack = backend, stack
-        self._rows = min(backend.chunk_rows(stack.layout), MOST_ROWS)
+        self._rows = min(
+            4 * backend.chunk_rows(stack.layout), MOST_ROWS
+        )  # no backward pass needs them in cache
         self._feed = Feed(backend, stack, self._rows)
         self._passes = Forward(backend, parameters or stack.place(backend), stack.activation, self._rows)
         self._lock = threading.Lock()
@@ -34,7 +36,7 @@ class Predictor:
                 return self.backend.read(logits)
             logits = np.empty((len(samples), self._stack.layout.widths[-1]), self.backend.dtype)
             # Floats may need a cast, and a card an upload. A block at a time keeps both small.
-            block = 16 * self._rows
+            block = 4 * self._rows
             for start in range(0, len(samples), block):
                 part = samples[start : start + block]
                 logits[start : start + block] = (

@@ -45,6 +45,8 @@ class Step:
 
         self.parameters = stack.place(backend)
         self.feed = Feed(backend, stack, self.chunk_rows)
+        if method.picked:
+            self.feed.reserve_batch()
         self.passes = Backward(
             backend, self.parameters, stack.activation, self.chunk_rows, method.dropout > 0
         )
