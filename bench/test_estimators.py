@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 from sklearn import neural_network
+from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification
 
 import purrceptron.sklearn
 from bench.contestants import working_backends
+from purrceptron.conformance import relative_error
 
 EPOCHS = {"digits": 100, "100,000×50 table": 5, "images": 1}
-FIRST_LOSS_TOLERANCE = 1e-2
+TOLERANCE = 1e-3  # of the first layer, after two steps
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -33,9 +35,10 @@ def test_fit(measure, images, row, precision, backend):
     settings = {"max_iter": EPOCHS[row], "n_iter_no_change": EPOCHS[row], "random_state": 0}
     model = neural_network.MLPClassifier(**settings)
     if backend:
-        wanted = model.fit(x[:400], y[:400]).loss_curve_[0]
-        model = purrceptron.sklearn.MLPClassifier(backend=backend, **settings)
-        assert model.fit(x[:400], y[:400]).loss_curve_[0] == pytest.approx(wanted, rel=FIRST_LOSS_TOLERANCE)
+        pair = purrceptron.sklearn.MLPClassifier(backend=backend, **settings), model
+        briefly = (clone(each).set_params(max_iter=1).fit(x[:400], y[:400]) for each in pair)
+        assert relative_error(*(each.coefs_[0] for each in briefly)) < TOLERANCE
+        model = pair[0]
 
     who = {"name": f"purrceptron {backend}" if backend else "scikit-learn", "ours": bool(backend)}
     facts = {"table": "estimators", "row": row, "precision": precision, **who}

@@ -19,7 +19,7 @@ RECORDS = (
 )
 TARGETS = {
     "classes": lambda y: y,
-    "two names": lambda y: np.where(y < 3, "low", "high"),
+    "two classes": lambda y: np.where(y < 3, 7, -1),
     "labels": lambda y: np.stack([y % 2, y > 4, y % 3 == 0], axis=1),
     "values": lambda y: y / 4,
     "several values": lambda y: np.stack([y / 4, y % 3, y > 6], axis=1),
@@ -129,6 +129,11 @@ def test_partial_fit_through_pickles_and_changed_weights(backend, settings, digi
         if number == 3:
             pair = pickle.loads(pickle.dumps(pair))
         assert_same(*pair, x)
+
+
+def test_classes_may_be_names(backend, digits):
+    x, y = digits[0], np.array(["low", "middle", "high"])[digits[1] // 4]
+    assert_same(*(model.fit(x, y).partial_fit(x[:9], y[:9]) for model in make_pair(backend, max_iter=3)), x)
 
 
 @pytest.mark.parametrize("task", TARGETS)
