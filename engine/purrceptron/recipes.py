@@ -23,6 +23,10 @@ class Recipe:
         network = {name: settings.pop(name) for name in vars(self.network) if name in settings}
         return type(self)(replace(self.network, **network), replace(self.training, **settings))
 
+    def without(self, *names: str) -> Self:
+        """Return a copy in which these settings add nothing."""
+        return self.changed(**{name: BLANK.settings()[name] for name in names})
+
     def settings(self) -> dict[str, Any]:
         """Every field by name, as `changed` takes them."""
         return {**vars(self.network), **vars(self.training)}
@@ -30,21 +34,32 @@ class Recipe:
 
 BLANK = Recipe(Network(), Training())
 
+DEFAULT = Recipe(
+    Network(hidden=(512, 256, 256), resolution=32, crop=0.8125, center=True, whiten=300),
+    Training(
+        "adamw",
+        0.002,
+        epochs=100,
+        batch_size=128,
+        schedule="one-cycle",
+        weight_decay=0.2,
+        balance_classes=True,
+        mirror=True,
+        shift=1,
+        adapt=True,
+    ),
+)
+
 RECIPES = {
-    "default": Recipe(
-        Network(hidden=(512, 256), resolution=32, crop=0.875, whiten=300, center=True),
-        Training(
-            "adamw",
-            0.002,
-            epochs=60,
-            batch_size=128,
-            schedule="one-cycle",
-            weight_decay=0.2,
-            balance_classes=True,
-            mirror=True,
-            shift=1,
-            adapt=True,
-        ),
+    "default": DEFAULT,
+    "thorough": DEFAULT.changed(
+        hidden=(1_024, 512, 512),
+        crop=0.75,
+        whiten=400,
+        epochs=800,
+        batch_size=256,
+        weight_decay=0.3,
+        precision="mixed",
     ),
     "cat-vs-noncat": Recipe(
         Network(hidden=(20, 7), bias=False, init="small"),

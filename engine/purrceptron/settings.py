@@ -59,7 +59,7 @@ class Network(Checked):
     )
     crop: Annotated[float, Meta(gt=0, le=1)] = 1.0  # the share of each side that the network sees at a time
     center: bool = False  # subtract the mean; features that are no images are also scaled to one spread
-    whiten: Count | None = None  # keep this many principal components, each with the same spread
+    whiten: Count | None = None  # keep this many principal components, and even out their spreads
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """PCA whitening, as a frozen first layer.
 
 Neighbouring pixels are nearly alike, so a few directions hold almost all of a photo's variance, and gradient
-descent hardly moves along the rest. Whitening gives every direction that it keeps the same spread.
+descent hardly moves along the rest. Whitening evens out the spreads of the directions that it keeps.
 """
 
 import numpy as np
@@ -10,12 +10,13 @@ from threadpoolctl import threadpool_limits
 from purrceptron.contract import HostArray
 
 FLOOR = 1e-5  # of the total variance, added to each component's, so that noise is not blown up
+STRENGTH = 0.7  # 1 would make all spreads equal, which learns a point less on photos: it favours noise
 SAMPLES_PER_COMPONENT = 4  # with fewer, the last components only tell the training samples apart
 EXTRA_DIRECTIONS, PASSES = 40, 2
 
 
 def fit_whitening(centred: HostArray, components: int, seed: int) -> HostArray:
-    """Return P, (components, features), such that the columns of `centred`·Pᵀ are uncorrelated and of spread 1."""
+    """Return P, (components, features). The columns of `centred`·Pᵀ are uncorrelated, of mean square 1."""
     count, features = centred.shape
     components = max(1, min(components, features, count // SAMPLES_PER_COMPONENT))
     # The bits of a BLAS product depend on its number of threads.
@@ -31,5 +32,8 @@ def fit_whitening(centred: HostArray, components: int, seed: int) -> HostArray:
         directions = (basis @ rotation[:, ::-1][:, :components]).T
     # An eigenvector's sign is arbitrary. Fix it by its largest element.
     signs = np.sign(directions[np.arange(components), np.abs(directions).argmax(axis=1)])
-    floor = FLOOR * (variances.sum() or 1 / FLOOR)
-    return np.asarray(directions * (signs / np.sqrt(variances + floor))[:, np.newaxis])
+    if not variances.any():
+        return np.zeros_like(directions)
+    factors = (variances + FLOOR * variances.sum()) ** (-STRENGTH / 2)
+    factors /= np.sqrt(np.mean(variances * factors**2))
+    return np.asarray(directions * (signs * factors)[:, np.newaxis])

@@ -11,10 +11,10 @@ from purrceptron.core.whitening import fit_whitening
 from purrceptron.data import Dataset, check_memory
 from purrceptron.errors import SettingsError
 from purrceptron.intake import Intake, as_images
-from purrceptron.recipes import BLANK, Recipe
+from purrceptron.recipes import Recipe
 
 IMAGE_SETTINGS = ("resolution", "crop", "mirror", "shift")
-VIEWS_PER_SIDE = 3
+VIEW_SPACING, VIEWS_PER_SIDE = 3, 5  # at most, in pixels and in number
 FITTED_VALUES = 25_000_000  # of windows, as float32, that the mean and the whitening are fitted to
 BYTES_PER_PARAMETER = 40  # values, gradient, two moments, two packed forms, and copies on the host
 
@@ -23,7 +23,7 @@ def fit_intake(data: Dataset, recipe: Recipe) -> Intake:
     network, shape = recipe.network, data.x.shape[1:]
     if image := as_images(shape):
         return Intake(shape, reduction=max(1, min(image[:2]) // (network.resolution or max(image))))
-    if used := [name for name in IMAGE_SETTINGS if recipe.settings()[name] != BLANK.settings()[name]]:
+    if used := [name for name in IMAGE_SETTINGS if recipe.without(name) != recipe]:
         raise SettingsError(f"{used[0]} needs images, and these samples have the shape {shape}.")
     if data.x.dtype == np.uint8 or not (network.center or network.whiten):
         return Intake(shape)
@@ -67,8 +67,11 @@ def draw_views(
 
 
 def prediction_views(slack: tuple[int, int], mirror: bool) -> HostArray | None:
-    """An even grid of the windows that lie within the image, and their mirror images if training saw those."""
-    tops, lefts = (np.unique(np.linspace(0, room, VIEWS_PER_SIDE).round().astype(int)) for room in slack)
+    """An even grid of the windows within the image, and their mirror images if training saw those."""
+    counts = (min(1 + -(-room // VIEW_SPACING), VIEWS_PER_SIDE) for room in slack)
+    tops, lefts = (
+        np.linspace(0, room, count).round().astype(int) for room, count in zip(slack, counts, strict=True)
+    )
     views = np.array(list(product(tops, lefts, range(1 + mirror))))
     return views if len(views) > 1 else None
 
