@@ -71,8 +71,8 @@ class CupyBackend(Backend):
         major, minor = self.card.capability
         return f"{self.card.name} (sm_{major}{minor}), CuPy {self.card.cupy.__version__}, {kernels}"
 
-    def chunk_rows(self, layout: Layout) -> int:
-        return max(128, CHUNK_BYTES // (layout.widths[0] + 2 * self.dtype.itemsize * sum(layout.widths[1:])))
+    def chunk_rows(self, layout: Layout, pixels: bool) -> int:
+        return max(128, CHUNK_BYTES // layout.row_bytes(pixels, self.dtype.itemsize))
 
     # Memory
 

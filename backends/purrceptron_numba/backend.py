@@ -26,10 +26,9 @@ from purrceptron_numba.kernels import losses as loss_kernels
 from purrceptron_numba.kernels.epilogue import Epilogue, make_epilogue, with_epilogue
 from purrceptron_numba.kernels.floats import FloatProducts, Panels
 from purrceptron_numba.kernels.grid import (
-    CHUNK_BYTES,
-    CHUNK_ROWS,
     Axis,
     Grid,
+    chunk_rows,
     divide_up,
     plan_axis,
     plan_grid,
@@ -77,9 +76,8 @@ class NumbaBackend(Backend):
     def describe(self) -> str:
         return f"CPU, {self.target.name}, {self.threads} thread{'s' * (self.threads > 1)}"
 
-    def chunk_rows(self, layout: Layout) -> int:
-        row_bytes = layout.widths[0] + 2 * self.dtype.itemsize * sum(layout.widths[1:])
-        return int(np.clip(CHUNK_BYTES // row_bytes, *CHUNK_ROWS))
+    def chunk_rows(self, layout: Layout, pixels: bool) -> int:
+        return chunk_rows(layout.row_bytes(pixels, self.dtype.itemsize), layout.widths[1])
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
         return aligned_zeros(shape, dtype)

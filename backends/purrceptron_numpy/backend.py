@@ -37,7 +37,7 @@ class NumpyBackend(Backend):
     def describe(self) -> str:
         return f"CPU, NumPy {np.__version__} with its BLAS"
 
-    def chunk_rows(self, layout: Layout) -> int:
+    def chunk_rows(self, layout: Layout, pixels: bool) -> int:
         # Each chunk also passes over the weights, so it should not be much smaller than they are.
         return max(64, max(CHUNK_VALUES, layout.size) // sum(layout.widths))
 

@@ -19,17 +19,25 @@ def gather(
     first, last, start, stop, _ = locate(grid, task)
     for i in range(first, last):
         image, top, left, mirrored = samples[chosen[i, 0]], chosen[i, 1], chosen[i, 2], chosen[i, 3]
+        if image.shape == out.shape[1:] and not (top or left or mirrored):
+            _copy(image.reshape(-1)[start:stop], out[i].reshape(-1)[start:stop])
+            continue
         for y in range(start // out.shape[2], stop // out.shape[2]):
             _copy_row(image[min(max(top + y, 0), height - 1)], left, mirrored, channels, out[i, y])
+
+
+@inline
+def _copy(source: Buffer, target: Buffer) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
 
 
 @inline
 def _copy_row(source: Buffer, left: int, mirrored: int, channels: int, target: Buffer) -> None:
     last, width = len(source) // channels - 1, len(target) // channels
     if not mirrored and left >= 0 and left + width <= last + 1:
-        window = source[left * channels :]
         for x in range(0, len(target), LANES):
-            store(target, x, load(window, x))
+            store(target, x, load(source, left * channels + x))
         return
     for x in range(width):
         column = min(max(left + (width - 1 - x if mirrored else x), 0), last)

@@ -11,7 +11,6 @@ from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue, 
 from purrceptron_numba.kernels.grid import (
     FLOAT_DEPTH,
     PACKED_BLOCK,
-    PIXEL_DEPTH,
     Axis,
     Grid,
     divide_up,
@@ -67,7 +66,7 @@ class FloatProducts:
     ) -> list[Stage]:
         """out = epilogue((a − offset) @ b)."""
         tile = choose_tile(self.resources.target, self.kind, len(a), b.words.shape[2])
-        depth, cycles = split_depth(*out.shape, a.shape[1], PIXEL_DEPTH), self._cycles(len(a) * b.words.size)
+        depth, cycles = split_depth(*out.shape, a.shape[1]), self._cycles(len(a) * b.words.size)
         tasks, grid = plan_grid(
             out.shape, (tile.rows, tile.width), depth, cycles + out.size / 2, self.resources.threads
         )

@@ -4,23 +4,27 @@ Only cuts along the depth of a sum change its rounding. Those follow from the sh
 follow the number of threads.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Tasks
 
 FLOAT_DEPTH = 256  # words that a float tile sums in one go: its panel of b fills about a first-level cache
-PIXEL_DEPTH = 2_048  # pixels that share a scale in a forward product; int32 would hold 65,793
+INPUT_DEPTH = 2_048  # pixels that share a scale in a forward product; int32 would hold 65,793
 SAMPLE_DEPTH = 512  # samples that share a scale in a weight gradient
 SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-level cache
 TASK_ROWS, TASK_COLUMNS = 256, 256  # the largest block of a product: its sums stay in the second-level cache
 PACKED_BLOCK = (64, 512)  # weights that are updated and packed in one go
 PIXEL_BLOCK, STRIP_BLOCK = (256, 64), (512, 512)  # the same for a forward product and a gradient of pixels
-CHUNK_BYTES, CHUNK_ROWS = 2**22, (512, 8_192)  # a chunk should still be in cache for its backward pass
+PARTIAL_GRADIENTS = 2**18  # values, in all the parts of a gradient that is summed in parts
+CHUNK_BYTES = 6 * 2**20
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
 TASKS_PER_THREAD = 2  # so that a slow thread does not keep the others waiting long
+BORDER = 6  # packing a block's factors costs as much as this many more rows and columns
 
 
 class Axis(NamedTuple):
@@ -98,31 +102,55 @@ def plan_grid(
     threads: int,
     largest: tuple[int, int] = (TASK_ROWS, TASK_COLUMNS),
 ) -> tuple[Tasks, Grid]:
-    """Cut a matrix into blocks of at most about `largest`, then halve their longer side until there are enough."""
-    parts = [divide_up(size, most) for size, most in zip(shape, largest, strict=True)]
-    wanted = wanted_tasks(cycles, threads)
-    while True:
-        axes = [cut(*each) for each in zip(shape, grain, parts, strict=True)]
-        count = divide_up(*axes[0]) * divide_up(*axes[1]) * divide_up(*depth)
-        divisible = [side for side in (0, 1) if axes[side].block > grain[side]]
-        if count >= wanted or not divisible:
-            return Tasks(count, cycles), Grid(axes[0], axes[1], depth)
-        parts[max(divisible, key=lambda side: axes[side].block)] *= 2
+    """Cut a matrix into enough blocks of at most about `largest`, such that the threads finish together."""
+
+    def grid_of(parts: Sequence[int]) -> Grid:
+        return Grid(cut(shape[0], grain[0], parts[0]), cut(shape[1], grain[1], parts[1]), depth)
+
+    def duration(grid: Grid) -> int:
+        return divide_up(_count(grid), threads) * (grid.rows.block + BORDER) * (grid.columns.block + BORDER)
+
+    parts, wanted = list(map(divide_up, shape, largest)), wanted_tasks(cycles, threads)
+    while _count(grid := grid_of(parts)) < wanted:
+        if not (divisible := [side for side in (0, 1) if grid[side].block > grain[side]]):
+            break
+        parts[max(divisible, key=lambda side: grid[side].block)] *= 2
+    if wanted > 1:
+        nearby = product(*(range(count, count + 3) for count in parts))
+        grid = min(map(grid_of, nearby), key=duration)
+    return Tasks(_count(grid), cycles), grid
+
+
+def _count(grid: Grid) -> int:
+    return divide_up(*grid.rows) * divide_up(*grid.columns) * divide_up(*grid.depth)
 
 
 def whole_grid(shape: tuple[int, int], block: tuple[int, int], cycles: float) -> tuple[Tasks, Grid]:
     """One task for each block of exactly this size."""
-    rows, columns = map(Axis, shape, block)
-    return Tasks(divide_up(*rows) * divide_up(*columns), cycles), Grid(rows, columns, Axis(1, 1))
+    grid = Grid(Axis(shape[0], block[0]), Axis(shape[1], block[1]), Axis(1, 1))
+    return Tasks(_count(grid), cycles), grid
 
 
-def split_depth(rows: int, columns: int, depth: int, grain: int) -> Axis:
+def input_blocks(inputs: int) -> Axis:
+    """Cut a layer's inputs into equal blocks: one, or an even number."""
+    return cut(inputs, 64, 1 if inputs <= INPUT_DEPTH else round_up(divide_up(inputs, INPUT_DEPTH), 2))
+
+
+def split_depth(rows: int, columns: int, inputs: int) -> Axis:
     """Cut the sums of a small, deep product, which would otherwise give many cores nothing to do."""
-    blocks = divide_up(rows, 16) * divide_up(columns, 32)
-    return cut(depth, grain, max(1, 64 // blocks))
+    blocks = input_blocks(inputs)
+    most = 64 // (divide_up(rows, 16) * divide_up(columns, 32))
+    parts = max(count for count in range(1, max(most, 1) + 1) if divide_up(*blocks) % count == 0)
+    return cut(inputs, blocks.block, parts)
 
 
 def split_samples(samples: int, outputs: int, inputs: int) -> Axis:
-    """Cut the sums of a gradient that is smaller than its factors. Each core then reads only rows that it wrote."""
-    parts = min(divide_up(samples, FLOAT_DEPTH), samples * (outputs + inputs) // (outputs * inputs))
-    return cut(samples, 2, 1 << max(parts, 1).bit_length() - 1)
+    """Cut the sums of a small gradient, so that each core reads only the rows that it wrote."""
+    room = min(samples * (outputs + inputs), PARTIAL_GRADIENTS) // (outputs * inputs)
+    parts = max(1, min(divide_up(samples, FLOAT_DEPTH), room))
+    return cut(samples, 2, 1 << parts.bit_length() - 1)
+
+
+def chunk_rows(row_bytes: int, units: int) -> int:
+    """A chunk should still be in cache for its backward pass, yet be worth a pass over the first layer."""
+    return min(max(CHUNK_BYTES // row_bytes, min(16 * units, SAMPLE_DEPTH), 64), 16 * SAMPLE_DEPTH)

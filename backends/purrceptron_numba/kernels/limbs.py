@@ -15,13 +15,13 @@ from purrceptron.contract import Buffer, Layer
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, with_epilogue
 from purrceptron_numba.kernels.grid import (
     PIXEL_BLOCK,
-    PIXEL_DEPTH,
     SAMPLE_DEPTH,
     STRIP_BLOCK,
     Axis,
     Grid,
     cut,
     divide_up,
+    input_blocks,
     locate,
     part,
     plan_grid,
@@ -48,18 +48,18 @@ class LimbProducts:
 
     def allocate(self, inputs: int, outputs: int) -> Limbs:
         width = choose_width(self.resources.target, Multiply.PIXELS_BY_LIMBS, outputs, self.limbs)
-        return self._limbs(aligned_zeros, width // self.limbs, outputs, Axis(inputs, PIXEL_DEPTH), width)
+        return self._limbs(aligned_zeros, width // self.limbs, outputs, input_blocks(inputs), width)
 
     def pack(self, layer: Layer, b: Limbs) -> Stage:
-        tasks, grid = whole_grid(layer.weights.shape, (b.units, PIXEL_DEPTH), layer.weights.size)
+        tasks, grid = whole_grid(layer.weights.shape, (b.units, b.block), layer.weights.size)
         return split_weights(
-            tasks, grid, layer.weights, _offset(layer), b, Scratch((PIXEL_DEPTH, LANES), np.float32)
+            tasks, grid, layer.weights, _offset(layer), b, Scratch((b.block, LANES), np.float32)
         )
 
     def product(self, pixels: Buffer, b: Limbs, epilogue: Epilogue, out: Buffer) -> list[Stage]:
         tile = choose_tile(self.resources.target, Multiply.PIXELS_BY_LIMBS, len(pixels), b.words.shape[2])
         depth, cycles = (
-            split_depth(*out.shape, pixels.shape[1], PIXEL_DEPTH),
+            split_depth(*out.shape, pixels.shape[1]),
             self._cycles(len(pixels) * b.words.size),
         )
         tasks, grid = plan_grid(
@@ -80,13 +80,12 @@ class LimbProducts:
         (samples, outputs), inputs = delta.shape, pixels.shape[1]
         units = cut(outputs, 1, divide_up(outputs, 2 * LANES)).block
         temporary = partial(self.resources.temporary, "limbs")
-        a = self._limbs(temporary, units, outputs, Axis(samples, SAMPLE_DEPTH), self.limbs * units)
-        ones = np.ones(
-            0 if layer.offset is None else SAMPLE_DEPTH, np.float32
-        )  # so its centring is Σ multiple
+        rows = cut(samples, 4, divide_up(samples, SAMPLE_DEPTH))
+        a = self._limbs(temporary, units, outputs, rows, self.limbs * units)
+        ones = np.ones(0 if layer.offset is None else a.block, np.float32)  # so its centring is Σ multiple
         blocks, columns = (
-            whole_grid(delta.shape, (SAMPLE_DEPTH, units), delta.size),
-            Scratch((SAMPLE_DEPTH, LANES), np.float32),
+            whole_grid(delta.shape, (a.block, units), delta.size),
+            Scratch((a.block, LANES), np.float32),
         )
         split = split_deltas(*blocks, delta, ones, float(layer.scale), a, columns)
 
@@ -94,16 +93,14 @@ class LimbProducts:
         tile = choose_tile(self.resources.target, Multiply.LIMBS_BY_PIXELS, self.limbs * units, width)
         depth, cycles = Axis(samples, samples), self._cycles(a.words.size * inputs)
         tasks, grid = plan_grid(out.shape, (units, width), depth, cycles, self.resources.threads, STRIP_BLOCK)
-        panels = Scratch(
-            (grid.columns.block // width, divide_up(min(samples, SAMPLE_DEPTH), 4), width), np.int32
-        )
+        panels = Scratch((grid.columns.block // width, a.block // 4, width), np.int32)
         sums = Scratch((round_up(self.limbs * units, tile.rows) + 1, width), np.int32)
         return [split, _gradient(tasks, grid, tile, pixels, _offset(layer), a, accumulate, out, panels, sums)]
 
     def _limbs(self, make: Callable[..., Buffer], units: int, outputs: int, depth: Axis, width: int) -> Limbs:
         words = make((divide_up(outputs, units), divide_up(depth.size, 4), width), np.int32)
         scales = make((2, divide_up(*depth), outputs), np.float64)
-        return Limbs(tuple(range(self.limbs)), units, words, scales)
+        return Limbs(tuple(range(self.limbs)), units, depth.block, words, scales)
 
     def _cycles(self, words: int) -> float:
         return 2 * words / self.resources.target.vector_bytes
@@ -128,10 +125,10 @@ def _product(
 ) -> None:
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
-    for start in range(first, last, PIXEL_DEPTH):
-        block, (whole, odd) = start // PIXEL_DEPTH, divmod(min(PIXEL_DEPTH, last - start), 4)
+    for start in range(first, last, b.block):
+        block, (whole, odd) = start // b.block, divmod(min(b.block, last - start), 4)
         for row in range(top, bottom, tile.rows):
-            a = pixels[row : min(row + tile.rows, bottom), start : start + PIXEL_DEPTH]
+            a = pixels[row : min(row + tile.rows, bottom), start : start + b.block]
             for i in range(len(a) if odd else 0):  # a whole word here would read past the row
                 last_words[i, 0] = 0
                 for byte in range(odd):
@@ -168,8 +165,8 @@ def _gradient(
 ) -> None:
     top, bottom, left, right, _ = locate(grid, task)
     for block in range(a.scales.shape[1]):
-        start = block * SAMPLE_DEPTH
-        strip = pixels[start : start + SAMPLE_DEPTH, left:right]
+        start = block * a.block
+        strip = pixels[start : start + a.block, left:right]
         panels = scratch[: divide_up(right - left, tile.width), : divide_up(len(strip), 4)]
         pack_across(strip, offset, 4, panels)
         for unit in range(top, bottom, a.units):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from purrceptron.contract import Buffer
 
-from purrceptron_numba.kernels.grid import PIXEL_DEPTH, SAMPLE_DEPTH, Grid, divide_up, locate
+from purrceptron_numba.kernels.grid import Grid, divide_up, locate
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import kernel
 from purrceptron_numba.simd.access import load, load_whole, store, store_whole, transpose
@@ -27,6 +27,7 @@ class Limbs(NamedTuple):
         int, ...
     ]  # 0, 1, ...: a tuple's length is known to the compiler, which unrolls loops over it
     units: int
+    block: int  # how much of the depth shares a scale
     words: Buffer  # (groups, depth / 4, at least limbs·units) int32
     scales: Buffer  # (2, blocks of the depth, all units) float64
 
@@ -40,7 +41,7 @@ def split_weights(
         transpose(
             weights[unit : min(unit + LANES, bottom), left:right], columns[: 4 * divide_up(right - left, 4)]
         )
-        _split(columns, right - left, offset[left:right], 1.0, limbs, unit, left // 4, left // PIXEL_DEPTH)
+        _split(columns, right - left, offset[left:right], 1.0, limbs, unit, left // 4, left // limbs.block)
 
 
 @kernel
@@ -52,7 +53,7 @@ def split_deltas(
     for unit in range(left, right, LANES):
         for k in range(4 * divide_up(len(block), 4)):
             store_whole(columns, (k, 0), load(block, (k, unit - left)))
-        _split(columns, len(block), ones, pixel_scale, limbs, unit, top // 4, top // SAMPLE_DEPTH)
+        _split(columns, len(block), ones, pixel_scale, limbs, unit, top // 4, top // limbs.block)
 
 
 @inline

@@ -37,7 +37,9 @@ def choose_width(target: Target, multiply: Multiply, columns: int, limbs: int = 
 def choose_tile(target: Target, multiply: Multiply, rows: int, width: int) -> Tile:
     """Return the tile for a product of this many rows with panels of this width."""
     vectors = width * multiply.sum.itemsize // target.vector_bytes
-    tile_rows = 1 if rows == 1 else TILE_ROWS[target.registers][vectors]
+    tile_rows = TILE_ROWS[target.registers][vectors]
+    if rows <= 4 * tile_rows:  # so few that a last, part-filled tile would show
+        tile_rows = -(-rows // -(-rows // tile_rows))
     return _checked_tile(Design(multiply, tile_rows, vectors, target.vector_bytes, target.emulated))
 
 

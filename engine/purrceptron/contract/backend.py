@@ -53,7 +53,7 @@ class Backend(ABC):
         """Name the device and the instructions in use, in a line."""
 
     @abstractmethod
-    def chunk_rows(self, layout: Layout) -> int:
+    def chunk_rows(self, layout: Layout, pixels: bool) -> int:
         """Return how many rows should go through these layers at a time. It must not depend on threads."""
 
     # Memory

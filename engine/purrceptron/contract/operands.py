@@ -64,6 +64,10 @@ class Layout:
     def size(self) -> int:
         return self.weight_count + self.bias * sum(self.widths[1:])
 
+    def row_bytes(self, pixels: bool, itemsize: int) -> int:
+        """What one sample takes in training: its inputs, and every layer's outputs and deltas."""
+        return self.widths[0] * (1 if pixels else itemsize) + 2 * itemsize * sum(self.widths[1:])
+
     def split(self, flat: Buffer) -> list[Affine]:
         """Return each layer's views into `flat`, which may be a host array too."""
         layers, weights_at, bias_at = [], 0, self.weight_count

@@ -96,7 +96,7 @@ class Step:
         self.backend.advance(self.number)
 
     def _most_rows(self) -> int:
-        return self.backend.chunk_rows(self.stack.layout)
+        return self.stack.chunk_rows(self.backend)
 
     def _hold(self, samples: HostArray) -> Any:
         return self.feed.hold(samples)
