@@ -46,7 +46,7 @@ class Plan:
 
 def learn(backend, method, pixels=True):
     """Return the losses and the change in the parameters over ten steps or so, in chunks of up to 16 rows."""
-    backend.chunk_rows = lambda layout: 16
+    backend.chunk_rows = lambda layout, pixels: 16
     layout = Layout((SAMPLES[0].size, 20, 7, 3), bias=True)
     start = initial_values(layout, "he", 1).astype(np.float32)
     stack = Stack(
