@@ -10,6 +10,7 @@ from purrceptron.contract import Buffer, Layer
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue, with_epilogue
 from purrceptron_numba.kernels.grid import (
     FLOAT_DEPTH,
+    GRADIENT_BLOCK,
     PACKED_BLOCK,
     Axis,
     Grid,
@@ -91,7 +92,9 @@ class FloatProducts:
         tile = choose_tile(self.resources.target, self.kind, len(out), width)
         cycles = self._cycles(depth * len(out) * round_up(out.shape[1], width)) + inputs.size / 4
         samples = split_samples(len(delta), *out.shape)
-        tasks, grid = plan_grid(out.shape, (tile.rows, width), samples, cycles, self.resources.threads)
+        tasks, grid = plan_grid(
+            out.shape, (tile.rows, width), samples, cycles, self.resources.threads, GRADIENT_BLOCK
+        )
         words = min(FLOAT_DEPTH, divide_up(samples.block, self.kind.terms))
         b = Panels(self.kind.terms, Scratch((grid.columns.block // width, words, width), self.kind.word))
         deltas = Scratch(

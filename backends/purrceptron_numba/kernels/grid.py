@@ -16,15 +16,18 @@ FLOAT_DEPTH = 256  # words that a float tile sums in one go: its panel of b fill
 INPUT_DEPTH = 2_048  # pixels that share a scale in a forward product; int32 would hold 65,793
 SAMPLE_DEPTH = 512  # samples that share a scale in a weight gradient
 SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-level cache
-TASK_ROWS, TASK_COLUMNS = 256, 256  # the largest block of a product: its sums stay in the second-level cache
-PACKED_BLOCK = (64, 512)  # weights that are updated and packed in one go
-PIXEL_BLOCK, STRIP_BLOCK = (256, 64), (512, 512)  # the same for a forward product and a gradient of pixels
+
+# The largest (rows, columns) of a task. Its operands and sums stay in the second-level cache.
+PRODUCT_BLOCK, GRADIENT_BLOCK = (256, 256), (384, 192)
+PIXEL_PRODUCT_BLOCK, PIXEL_GRADIENT_BLOCK, SPARSE_BLOCK = (256, 64), (512, 512), (128, 384)
+PACKED_BLOCK = (64, 1_024)  # weights that are updated and packed in one go
+
 PARTIAL_GRADIENTS = 2**18  # values, in all the parts of a gradient that is summed in parts
 CHUNK_BYTES = 6 * 2**20
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
 TASKS_PER_THREAD = 2  # so that a slow thread does not keep the others waiting long
-BORDER = 6  # packing a block's factors costs as much as this many more rows and columns
+BORDER = 16  # packing a block's factors costs as much as this many more rows and columns
 
 
 class Axis(NamedTuple):
@@ -100,7 +103,7 @@ def plan_grid(
     depth: Axis,
     cycles: float,
     threads: int,
-    largest: tuple[int, int] = (TASK_ROWS, TASK_COLUMNS),
+    largest: tuple[int, int] = PRODUCT_BLOCK,
 ) -> tuple[Tasks, Grid]:
     """Cut a matrix into enough blocks of at most about `largest`, such that the threads finish together."""
 

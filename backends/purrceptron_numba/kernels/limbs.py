@@ -14,9 +14,9 @@ from purrceptron.contract import Buffer, Layer
 
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, with_epilogue
 from purrceptron_numba.kernels.grid import (
-    PIXEL_BLOCK,
+    PIXEL_GRADIENT_BLOCK,
+    PIXEL_PRODUCT_BLOCK,
     SAMPLE_DEPTH,
-    STRIP_BLOCK,
     Axis,
     Grid,
     cut,
@@ -63,7 +63,7 @@ class LimbProducts:
             self._cycles(len(pixels) * b.words.size),
         )
         tasks, grid = plan_grid(
-            out.shape, (tile.rows, b.units), depth, cycles, self.resources.threads, PIXEL_BLOCK
+            out.shape, (tile.rows, b.units), depth, cycles, self.resources.threads, PIXEL_PRODUCT_BLOCK
         )
         words = Scratch((tile.rows, 1), np.int32)
         sums = Scratch((tile.rows + 1, tile.width), np.int32)  # the last row's vectors may reach past its end
@@ -92,7 +92,9 @@ class LimbProducts:
         width = choose_width(self.resources.target, Multiply.LIMBS_BY_PIXELS, inputs)
         tile = choose_tile(self.resources.target, Multiply.LIMBS_BY_PIXELS, self.limbs * units, width)
         depth, cycles = Axis(samples, samples), self._cycles(a.words.size * inputs)
-        tasks, grid = plan_grid(out.shape, (units, width), depth, cycles, self.resources.threads, STRIP_BLOCK)
+        tasks, grid = plan_grid(
+            out.shape, (units, width), depth, cycles, self.resources.threads, PIXEL_GRADIENT_BLOCK
+        )
         panels = Scratch((grid.columns.block // width, a.block // 4, width), np.int32)
         sums = Scratch((round_up(self.limbs * units, tile.rows) + 1, width), np.int32)
         return [split, _gradient(tasks, grid, tile, pixels, _offset(layer), a, accumulate, out, panels, sums)]

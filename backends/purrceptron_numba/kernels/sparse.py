@@ -7,6 +7,7 @@ from purrceptron.contract import Buffer, Layer
 
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue
 from purrceptron_numba.kernels.grid import (
+    SPARSE_BLOCK,
     SPARSE_BYTES,
     Axis,
     Grid,
@@ -42,7 +43,7 @@ class SparseProducts:
 
         cycles = len(delta) * out.nbytes / (4 * self.resources.target.vector_bytes)
         tasks, grid = plan_grid(
-            out.shape, (1, tile.width), Axis(1, 1), cycles, self.resources.threads, (128, 4 * tile.width)
+            out.shape, (1, tile.width), Axis(1, 1), cycles, self.resources.threads, SPARSE_BLOCK
         )
         offset = np.empty(0, dtype) if layer.offset is None else layer.offset
         panel = Scratch((1, samples, tile.width), dtype)

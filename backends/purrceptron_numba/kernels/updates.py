@@ -28,6 +28,8 @@ def sgd(task: int, grid: Grid, update: Update, velocity: Buffer, momentum: float
     rate, l2, shrink, _epsilon = _coefficients(update)
     for i in range(top, bottom):
         for j in range(left, right, LANES):
+            for stream in (update.values, update.gradient):
+                prefetch(stream, (i + 1, j))
             w = load(update.values, (i, j))
             change = (load(update.gradient, (i, j)) + w * l2) * -rate
             if len(velocity):
