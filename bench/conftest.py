@@ -116,7 +116,9 @@ def measure(benchmark, pytestconfig):
         benchmark.group = f"{facts['table']}: {facts['row']}"
         benchmark.pedantic(work, (count,), rounds=min(rounds, 3) if quick else rounds)
         if benchmark.stats:
-            benchmark.extra_info.update(facts, seconds=benchmark.stats.stats.median / count)
+            stats = benchmark.stats.stats
+            stats.data[:] = [seconds / count for seconds in stats.data]  # so its own table is of one unit too
+            benchmark.extra_info.update(facts, seconds=stats.median)
             pytestconfig.stash[results].append(benchmark.extra_info)
 
     return run

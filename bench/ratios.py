@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from statistics import geometric_mean
 
+RACES = ("training", "prediction")
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -50,12 +52,26 @@ def _beside_peers(results, table):
             "Precision": ours.get("precision"),
             "Backend": ours["name"].removeprefix("purrceptron").strip(),
             "Time": _time(ours["seconds"]),
-            "Images a second": f"{ours['images'] / ours['seconds']:,.0f}" if "images" in ours else None,
+            "Accuracy": f"{ours['accuracy']:.1%}" if "accuracy" in ours else None,
             "Of the ceiling": _share_of_ceiling(results, ours),
-            "Fastest peer": each and f"{each.peer['name']}, {_time(each.peer['seconds'])}",
+            "Fastest peer" if table in RACES else "Against": each and _describe(each.peer),
             "Ratio": each and f"{each.ratio:.2f}×",
         })  # fmt: skip
-    return _markdown(rows)
+    return "\n\n".join(filter(None, [_markdown(rows), _images_a_second(results, table)]))
+
+
+def _images_a_second(results, table):
+    """Every contestant's rate, where there are several peers."""
+    timed = [result for result in results if result["table"] == table and "images" in result]
+    if len({result["name"] for result in timed if not result.get("ours")}) < 2:
+        return None
+    rows = {}
+    for result in timed:
+        work = f"{result['row']}, {result['precision']}"
+        rows.setdefault(work, {"Images a second": work})[result["name"]] = (
+            f"{result['images'] / result['seconds']:,.0f}"
+        )
+    return _markdown(list(rows.values()))
 
 
 def _random_shapes(results, table):
@@ -109,6 +125,11 @@ def _share_of_ceiling(results, ours):
     return (
         f"{ours['images'] * (2 * widths[0] * widths[1] / pixels + 3 * later / floats) / ours['seconds']:.0%}"
     )
+
+
+def _describe(peer):
+    accuracy = f", {peer['accuracy']:.1%}" if "accuracy" in peer else ""
+    return f"{peer['name']}, {_time(peer['seconds'])}{accuracy}"
 
 
 def _time(seconds):

@@ -1,6 +1,6 @@
 """Who is timed. Each contestant runs in a process of its own, so that no two thread pools spin at once.
 
-A contestant is a class made from `(workload, precision, **options)`, which starts from the workload's weights:
+A contestant is a class made from `(workload, precision, **options)`. It starts from the workload's weights.
 
     train(steps)    takes that many steps, and waits for them
     layers()        returns each layer's (weights, bias) on the host

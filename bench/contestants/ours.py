@@ -1,5 +1,6 @@
 """Purrceptron, through the loop that `train` runs and through `Model.predict_proba`."""
 
+import os
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from purrceptron.training.preparation import initial_stack
 from purrceptron.training.run import Run
 
 EPOCHS = 8_000  # what `form="auto"` is told of the run's length
+THREADS = os.environ.get("PURRCEPTRON_THREADS", "")
 
 
 class InOrder(Run):
@@ -23,7 +25,8 @@ class InOrder(Run):
 
 
 class Purrceptron:
-    def __init__(self, workload, precision, backend, form="direct"):
+    def __init__(self, workload, precision, backend, form="direct", threads=""):
+        os.environ["PURRCEPTRON_THREADS"] = str(threads) or THREADS
         self.workload, self.backend = workload, backend
         x, self.y = workload.data() if workload.pixels else workload.floats(precision)
         self.x = x.reshape(len(x), *workload.image)

@@ -59,8 +59,7 @@ class Run:
     def schedule(self, steps: HostArray) -> HostArray:
         rates = np.full(len(steps), self.training.learning_rate)
         if self.training.schedule == "one-cycle":
-            done = (steps + 0.5) / self.steps
-            rates *= np.minimum(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+            rates *= one_cycle(steps, self.steps)
         return self._optimizer.schedule(steps, rates, self.training.weight_decay)
 
     def check_finite(self, values: HostArray) -> None:
@@ -100,6 +99,12 @@ class Run:
                 layout, samples, training.epochs, training.precision == "float64"
             )
         return training.form == "gram"
+
+
+def one_cycle(steps: HostArray, total: int) -> HostArray:
+    """The share of the learning rate at these steps: it rises evenly, then falls evenly to nothing."""
+    done = (steps + 0.5) / total
+    return np.asarray(np.minimum(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
 
 
 def _optimizer(training: Training) -> Optimizer:
