@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import geometric_mean
 
 RACES = ("training", "prediction")
@@ -18,7 +19,7 @@ class Comparison:
 
 
 def comparisons(results, table):
-    """Pair each of our results with the fastest peer's on that device. `mixed` also races the float32 peers."""
+    """Pair each of our results with the fastest peer's on that device. `mixed` races float32 too."""
     rows = [result for result in results if result["table"] == table]
     for ours in (row for row in rows if row.get("ours")):
         precisions = {ours.get("precision"), *(["float32"] if ours.get("precision") == "mixed" else [])}
@@ -121,7 +122,7 @@ def _share_of_ceiling(results, ours):
     mixed = ours["precision"] == "mixed"
     floats = rates.get("BFLOAT16" if mixed else "FLOAT32", rates["FLOAT32"])
     pixels = rates["PIXELS_BY_LIMBS"] / (2 if mixed else 3) if "PIXELS_BY_LIMBS" in rates else floats
-    later = sum(map(math.prod, zip(widths[1:], widths[2:], strict=False)))
+    later = sum(map(math.prod, pairwise(widths[1:])))
     return (
         f"{ours['images'] * (2 * widths[0] * widths[1] / pixels + 3 * later / floats) / ours['seconds']:.0%}"
     )

@@ -1,4 +1,4 @@
-"""The processor's best rate for each multiply instruction: a register tile on operands in the first-level cache."""
+"""The best rate of each multiply instruction: a register tile on operands in the first-level cache."""
 
 import numpy as np
 import pytest

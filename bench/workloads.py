@@ -84,7 +84,8 @@ def draw_workloads(count, seed):
         hidden = tuple(size(5, 1_024) for _ in range(random.integers(1, 7)))
         batch = samples if random.random() < 0.2 else size(16, 1_024)
         optimizer, classes = str(random.choice(["sgd", "adam"])), size(2, 100)
-        name = f"{number:02}-{'x'.join(map(str, image))}-{'-'.join(map(str, hidden))}-c{classes}-b{batch}-{optimizer}"
+        shape, layers = "x".join(map(str, image)), "-".join(map(str, hidden))
+        name = f"{number:02}-{shape}-{layers}-c{classes}-b{batch}-{optimizer}"
         workloads.append(Workload(name, hidden, samples, batch, optimizer, image, classes))
     return workloads
 

@@ -139,7 +139,13 @@ class CupyBackend(Backend):
     ) -> None:
         rows, outputs = logits.shape
         lanes = min(32, 1 << (outputs - 1).bit_length())
-        wanted = (table(targets.labels, step), targets.values, targets.weights, float(scale))
+        wanted = (
+            table(targets.labels, step),
+            targets.values,
+            targets.weights,
+            float(targets.ceiling),
+            float(scale),
+        )
         self._add_loss(rows * lanes, "loss", (kind, matrix(logits), *wanted, lanes, delta), losses, step)
 
     def penalty(self, parameters: Parameters, schedule: Buffer, step: Buffer, losses: Buffer) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 
 from purrceptron.contract import BackendAbsentError, BackendError
 
-INSTALL = 'Install it with `pip install "purrceptron[cuda13]"`, or [cuda12] for a driver older than 580.'
-USE_CUDA_12 = 'uninstall cupy-cuda13x and `pip install "purrceptron[cuda12]"`'
+INSTALL = 'In the source folder, run `pip install ".[cuda13]"`, or ".[cuda12]" for a driver older than 580.'
+USE_CUDA_12 = 'uninstall cupy-cuda13x and `pip install ".[cuda12]"`'
 NO_DRIVER = "NVIDIA's driver is not installed. Install it, or choose another backend."
 STUB_DRIVER, OLD_DRIVER, NO_DEVICE = 34, 35, 100  # CUDA's error codes
 

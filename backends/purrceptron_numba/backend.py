@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
+
 from purrceptron.contract import (
     Activation,
     Affine,
@@ -20,32 +21,25 @@ from purrceptron.contract import (
     Replay,
     Targets,
 )
-
-from purrceptron_numba.kernels import batches, elementwise, updates
-from purrceptron_numba.kernels import losses as loss_kernels
-from purrceptron_numba.kernels.epilogue import Epilogue, make_epilogue, with_epilogue
+from purrceptron_numba.kernels import batches, elementwise
+from purrceptron_numba.kernels.epilogue import make_epilogue
 from purrceptron_numba.kernels.floats import FloatProducts, Panels
 from purrceptron_numba.kernels.grid import (
     Axis,
-    Grid,
     chunk_rows,
-    divide_up,
-    plan_axis,
-    plan_grid,
-    split_samples,
-    whole_grid,
 )
 from purrceptron_numba.kernels.limbs import LimbProducts
+from purrceptron_numba.kernels.losses import loss_stages, penalty_stages
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.sparse import SparseProducts
 from purrceptron_numba.kernels.splitting import Limbs
+from purrceptron_numba.kernels.updates import adam, sgd, update_stages
 from purrceptron_numba.runtime.memory import aligned_zeros
 from purrceptron_numba.runtime.program import Program
-from purrceptron_numba.runtime.stage import Scratch, Stage, Strided, Tasks, chained
+from purrceptron_numba.runtime.stage import Stage, Strided, Tasks
 from purrceptron_numba.runtime.threads import thread_count
 from purrceptron_numba.simd.target import Target
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.vector import LANES
 
 FUSED = (Activation.IDENTITY, Activation.RELU)
 
@@ -94,11 +88,13 @@ class NumbaBackend(Backend):
         return samples
 
     def pack(self, parameters: Parameters) -> None:
-        self._side_by_side(*([stage] for stage in self._packing(parameters)))
+        self._together(self._packing(parameters))
 
     def capture(self, calls: Callable[[], None]) -> Replay:
         self._run_queue()
         calls()
+        if not self._queue:
+            return lambda times: None
         program, self._queue = Program(self._queue, self.threads), []
 
         def replay(times: int) -> None:
@@ -123,24 +119,24 @@ class NumbaBackend(Backend):
         epilogue = make_epilogue(self.dtype, gate=inputs if activation == Activation.RELU else None)
         self._queue += self._floats.product(delta, None, layer.packed.backward, epilogue, out)
         if activation not in FUSED:
-            self._queue.append(
-                elementwise.chain(*self._spans(out, 0.3), activation, inputs.reshape(-1), out.reshape(-1))
-            )
+            flat = (inputs.reshape(-1), out.reshape(-1))
+            self._queue.append(elementwise.chain(*self._spans(out, 0.3), activation, *flat))
 
     def weight_gradient(
         self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Affine
     ) -> None:
         products = self._pixels if layer.pixels else self._floats
-        self._side_by_side(
-            products.gradient(layer, inputs, delta, accumulate, out.weights),
-            self._bias_gradient(delta, accumulate, out.bias),
-        )
+        weights = products.gradient(layer, inputs, delta, accumulate, out.weights)
+        for phase in zip_longest(
+            weights, elementwise.bias_gradient(self._resources, delta, accumulate, out.bias)
+        ):
+            self._together([stage for stage in phase if stage])
 
     def coefficient_gradient(self, delta: Buffer, out: Affine) -> None:
-        weights = elementwise.transposed(
-            *plan_axis(len(delta), LANES, delta.size, self.threads), delta, out.weights
+        self._queue.append(
+            elementwise.transposed(*self._resources.spans(len(delta), delta.size), delta, out.weights)
         )
-        self._side_by_side([weights], self._bias_gradient(delta, False, out.bias))
+        self._queue += elementwise.bias_gradient(self._resources, delta, False, out.bias)
 
     def loss(
         self,
@@ -152,26 +148,12 @@ class NumbaBackend(Backend):
         losses: Buffer,
         delta: Buffer,
     ) -> None:
-        batch = loss_kernels.Batch(
-            logits, Strided(targets.labels), targets.values, targets.weights, float(scale), step, delta
-        )
-        rows = Axis(len(logits), max(1, 512 // (logits.shape[1] + 1)))
-        sums = np.empty(divide_up(*rows))
-        tasks = Tasks(len(sums), 50 * logits.size)
-        if kind == Loss.SOFTMAX:
-            self._queue.append(loss_kernels.softmax_losses(tasks, rows, batch, sums))
-        else:
-            self._queue.append(loss_kernels.independent_losses(tasks, rows, batch, kind, sums))
-        self._queue.append(loss_kernels.add_to_losses(Tasks(1), sums, step, losses))
+        self._queue += loss_stages(kind, logits, targets, scale, step, losses, delta)
 
     def penalty(self, parameters: Parameters, schedule: Buffer, step: Buffer, losses: Buffer) -> None:
-        weights = parameters.values[: parameters.layout.weight_count]
-        span = Axis(len(weights), 2**15)
-        sums = np.empty(divide_up(*span))
-        self._queue += [
-            loss_kernels.penalties(Tasks(len(sums), len(weights) / 4), span, weights, schedule, step, sums),
-            loss_kernels.add_to_losses(Tasks(1), sums, step, losses),
-        ]
+        self._queue += penalty_stages(
+            parameters.values[: parameters.layout.weight_count], schedule, step, losses
+        )
 
     def sgd_step(
         self,
@@ -183,9 +165,9 @@ class NumbaBackend(Backend):
         schedule: Buffer,
         step: Buffer,
     ) -> None:
-        moments, unused = ([], [np.empty((0, 0), self.dtype)]) if velocity is None else ([velocity], [])
+        moments, absent = ([], [np.empty((0, 0), self.dtype)]) if velocity is None else ([velocity], [])
         self._update(
-            updates.sgd, parameters, gradient, moments, schedule, step, *unused, float(momentum), nesterov
+            sgd, parameters, [gradient, *moments], schedule, step, *absent, float(momentum), nesterov
         )
 
     def adam_step(
@@ -198,14 +180,12 @@ class NumbaBackend(Backend):
         schedule: Buffer,
         step: Buffer,
     ) -> None:
-        self._update(
-            updates.adam, parameters, gradient, [mean, square], schedule, step, tuple(map(float, betas))
-        )
+        self._update(adam, parameters, [gradient, mean, square], schedule, step, tuple(map(float, betas)))
 
     def gather(self, held: HostArray, picks: Buffer, step: Buffer, out: Buffer) -> None:
         samples, windows = (each.reshape(*each.shape[:2], -1) for each in (held, out))
         shape, grain = (len(out), out[0].size), (1, windows.shape[2])
-        plan = plan_grid(shape, grain, Axis(1, 1), out.nbytes / 4, self.threads, shape)
+        plan = self._resources.plan(shape, grain, out.nbytes / 4, largest=shape)
         self._queue.append(batches.gather(*plan, samples, held.shape[3], Strided(picks), step, windows))
 
     def dropout(self, values: Buffer, rate: float, key: int, first: int, step: Buffer, out: Buffer) -> None:
@@ -230,60 +210,20 @@ class NumbaBackend(Backend):
                 stages.append(self._floats.pack(layer.weights, *layer.packed))
         return stages
 
-    def _bias_gradient(self, delta: Buffer, accumulate: bool, out: Buffer | None) -> list[Stage]:
-        if out is None:
-            return []
-        samples = split_samples(len(delta), len(out), 1)
-        tasks, grid = plan_grid((1, len(out)), (1, 4 * LANES), samples, delta.size / 8, self.threads)
-        sums = Scratch((1, grid.columns.block), np.float64)
-
-        def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-            return elementwise.column_sums(tasks, grid, delta, epilogue, out, sums)
-
-        epilogue = make_epilogue(self.dtype, accumulate=accumulate)
-        return with_epilogue(stage, samples, epilogue, out[np.newaxis], self._resources, "bias sums")
-
     def _update(
-        self,
-        rule: Callable[..., Stage],
-        parameters: Parameters,
-        gradient: Buffer,
-        moments: list[Buffer],
-        schedule: Buffer,
-        step: Buffer,
-        *settings: object,
+        self, rule: Callable[..., Stage], parameters: Parameters, flat: list[Buffer], *rest: Any
     ) -> None:
-        def update(
-            tasks: Tasks, grid: Grid, decays: bool, values: Buffer, change: Buffer, *rest: Buffer
-        ) -> Stage:
-            smallest = float(np.finfo(self.dtype).tiny)
-            return rule(
-                tasks,
-                grid,
-                updates.Update(values, change, decays, schedule, step, smallest),
-                *rest,
-                *settings,
-            )
-
-        layout, flat = parameters.layout, [parameters.values, gradient, *moments]
-        stages = [
-            chained(update(pack.tasks, pack.arguments[0], True, *(part.weights for part in parts)), pack)
-            for pack, *parts in zip(self._packing(parameters), *map(layout.split, flat), strict=True)
-        ]
-        if layout.bias:
-            biases = [each[np.newaxis, layout.weight_count :] for each in flat]
-            stages.append(update(*whole_grid(biases[0].shape, biases[0].shape, 0), False, *biases))
-        self._side_by_side(*([stage] for stage in stages))
+        packing = self._packing(parameters)
+        self._together(update_stages(rule, parameters.layout, [parameters.values, *flat], packing, *rest))
 
     def _spans(self, values: Buffer, cycles_each: float) -> tuple[Tasks, Axis]:
-        return plan_axis(values.size, LANES, cycles_each * values.size, self.threads)
+        return self._resources.spans(values.size, cycles_each * values.size)
 
-    def _side_by_side(self, *sequences: list[Stage]) -> None:
-        """Queue sequences that do not depend on one another, so that their stages share phases."""
-        for phase in zip_longest(*sequences):
-            for number, stage in enumerate(filter(None, phase)):
-                stage.waits = number == 0
-                self._queue.append(stage)
+    def _together(self, stages: list[Stage]) -> None:
+        """Queue stages that do not depend on one another, as one phase."""
+        for stage in stages[1:]:
+            stage.waits = False
+        self._queue += stages
 
     def _run_queue(self) -> None:
         if self._queue:

@@ -54,7 +54,7 @@ class NumpyBackend(Backend):
         return samples
 
     def rows(self, held: HostArray, start: int, stop: int) -> Buffer:
-        """BLAS takes no pixels. Widening them here does it once for both passes, in memory that stays warm."""
+        """BLAS takes no pixels. Widening them here does it once for both passes, in warm memory."""
         rows = super().rows(held, start, stop)
         if rows.dtype == self.dtype:
             return rows
@@ -111,7 +111,7 @@ class NumpyBackend(Backend):
     ) -> None:
         labels = targets.labels[_row(targets.labels, step)]
         wanted, weights = targets.values[labels], scale * targets.weights[labels, np.newaxis]
-        loss, predicted = LOSSES[kind](logits, wanted)
+        loss, predicted = LOSSES[kind](logits, wanted, targets.ceiling)
         losses[_row(losses, step)] += np.sum(weights * loss, dtype=np.float64)
         np.multiply(weights, predicted - wanted, out=delta)
 

@@ -33,28 +33,29 @@ def chain(activation: Activation, a: HostArray, gradient: HostArray) -> None:
             gradient *= 1 - a * a
 
 
-def sigmoid_loss(z: HostArray, t: HostArray) -> tuple[HostArray, HostArray]:
-    # log(1 + eᶻ) = max(z, 0) + log(1 + e^−|z|), which cannot overflow.
-    return (np.maximum(z, 0) - t * z) + np.log1p(np.exp(-np.abs(z))), sigmoid(z)
+def sigmoid_loss(z: HostArray, t: HostArray, ceiling: float) -> tuple[HostArray, HostArray]:
+    # −log p = log(1 + e⁻ᶻ) and −log(1 − p) = log(1 + eᶻ), in a form that cannot overflow.
+    if_true, if_false = np.minimum(np.logaddexp(0, [-z, z]), ceiling)
+    return t * if_true + (1 - t) * if_false, sigmoid(z)
 
 
-def softmax_loss(z: HostArray, t: HostArray) -> tuple[HostArray, HostArray]:
+def softmax_loss(z: HostArray, t: HostArray, ceiling: float) -> tuple[HostArray, HostArray]:
     shifted = z - z.max(axis=1, keepdims=True)
     powers = np.exp(shifted)
     total = powers.sum(axis=1, keepdims=True)
-    return t * (np.log(total) - shifted), powers / total
+    return t * np.minimum(np.log(total) - shifted, ceiling), powers / total
 
 
-def squared_loss(z: HostArray, t: HostArray) -> tuple[HostArray, HostArray]:
+def squared_loss(z: HostArray, t: HostArray, _: float) -> tuple[HostArray, HostArray]:
     return (z - t) ** 2 / 2, z
 
 
-def poisson_loss(z: HostArray, t: HostArray) -> tuple[HostArray, HostArray]:
+def poisson_loss(z: HostArray, t: HostArray, _: float) -> tuple[HostArray, HostArray]:
     return np.exp(z) - t * z, np.exp(z)
 
 
-# Each takes logits and targets, and returns the losses and the predictions.
-LOSSES: dict[Loss, Callable[[HostArray, HostArray], tuple[HostArray, HostArray]]] = {
+# Each takes logits, targets and the ceiling of −log p, and returns the losses and the predictions.
+LOSSES: dict[Loss, Callable[[HostArray, HostArray, float], tuple[HostArray, HostArray]]] = {
     Loss.SIGMOID: sigmoid_loss,
     Loss.SOFTMAX: softmax_loss,
     Loss.SQUARED: squared_loss,

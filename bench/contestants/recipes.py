@@ -58,7 +58,7 @@ class PyTorchRecipe(Recipe):
 
         for epoch in range(epochs):
             views = torch.tensor(
-                draw_views(random, len(y), slack, shift, training.mirror) + (shift, shift, 0)
+                draw_views(random, len(y), slack, shift, training.mirror) + np.array([shift, shift, 0])
             )
             for number, rows in enumerate(torch.randperm(len(y)).split(training.batch_size)):
                 top, left, mirrored = views[rows].T

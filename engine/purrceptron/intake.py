@@ -1,5 +1,6 @@
 """What a model does to samples on the host, before the network sees windows of them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +27,7 @@ class Intake:
 
     def prepare(self, x: HostArray) -> HostArray:
         """Return (samples, height, width, channels). Features that are no images stand as channels."""
-        samples = x.reshape(len(x), *(as_images(self.shape) or (1, 1, int(np.prod(self.shape)))))
+        samples = x.reshape(len(x), *(as_images(self.shape) or (1, 1, math.prod(self.shape))))
         if self.mean is not None and self.spread is not None:
             return np.asarray(((samples - self.mean) / self.spread).astype(x.dtype, copy=False))
         return samples if self.reduction == 1 else _reduce(samples, self.reduction)

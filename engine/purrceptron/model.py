@@ -48,8 +48,9 @@ class Model:
 
     def predict_proba(self, x: Any, *, backend: BackendChoice = None) -> HostArray:
         """Return a row for each sample, and a column for each of `classes`."""
-        samples = self.intake.prepare(self._samples_of(x))
-        logits = self._predictor(backend or self.backend).logits(samples, self.intake.views)
+        samples, predictor = self._samples_of(x), self._predictor(backend or self.backend)
+        with np.errstate(all="ignore"):  # the error below says it better
+            logits = predictor.logits(self.intake.prepare(samples), self.intake.views)
         if not np.isfinite(logits).all():
             raise DataError(
                 "The network's sums overflow on these samples. Is their scale that of its training data?"
@@ -78,13 +79,14 @@ class Model:
             raise SettingsError(f"The weights and biases must have the shapes {wanted}, not {given}.")
         for place, part in zip(places, parts, strict=True):
             if place is not None:
-                place[...] = part
+                with np.errstate(over="ignore"):
+                    place[...] = part
         if not np.isfinite(values).all():
             raise SettingsError("The weights and biases must be finite.")
         self.stack, self._predictors = replace(self.stack, values=values), {}
 
     def save(self, path: str | os.PathLike[str], *, replace: bool = True) -> Path:
-        """Write the model, whole or not at all. Without `replace`, take the first free name of model-2.h5, ..."""
+        """Write the model, whole or not at all. With `replace=False`, take the first free name."""
         from purrceptron.model_file import save_model
 
         return save_model(self, path, replace)

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import neural_network
+from sklearn.datasets import load_digits
 
 import purrceptron.sklearn
 from purrceptron.core import streaming
@@ -162,3 +163,11 @@ def test_a_shared_generator_is_left_in_the_same_state(backend, digits):
     pair = make_pair(backend, max_iter=3)
     ours, theirs = (model.set_params(random_state=np.random.RandomState(0)).fit(*digits) for model in pair)
     assert ours.random_state.rand() == theirs.random_state.rand()
+
+
+@pytest.mark.parametrize("solver", ["sgd", "adam"])
+def test_the_loss_of_confident_mistakes_is_clipped_alike(backend, solver):
+    x, y = load_digits(return_X_y=True)
+    ours, theirs = make_pair(backend, solver=solver, hidden_layer_sizes=(100,), learning_rate_init=1e-5)
+    assert_same(ours.fit(4 * x[:400], y[:400]), theirs.fit(4 * x[:400], y[:400]), x)
+    assert theirs.predict_proba(4 * x[:400])[np.arange(400), y[:400]].min() < np.finfo(float).eps

@@ -31,8 +31,9 @@ struct Tally {
 
 // A run of `lanes` lanes shares a row of logits. wanted (labels, outputs), weights (labels,).
 extern "C" __global__ void loss(Index kind, Matrix<Real> logits, Table<int> labels, const Real* wanted,
-                                const Real* weights, double scale, Index lanes, Real* delta, Tally tally,
-                                Table<double> losses) {
+                                const Real* weights, double ceiling, double scale, Index lanes, Real* delta,
+                                Tally tally, Table<double> losses) {
+  const auto capped = [ceiling](Real cost) { return cost > ceiling ? Real(ceiling) : cost; };  // NaN stays
   const int* const label_of = labels.row();
   const int lane = threadIdx.x % lanes;
   double total = 0;
@@ -57,10 +58,12 @@ extern "C" __global__ void loss(Index kind, Matrix<Real> logits, Table<int> labe
       if (kind == SIGMOID) {
         // log(1 + e^z) = max(z, 0) + log(1 + e^-|z|), which cannot overflow.
         predicted = sigmoid(logit);
-        cost = ((logit > 0 ? logit : 0) - target * logit) + log1p(exp(-fabs(logit)));
+        const Real rest = log1p(exp(-fabs(logit)));
+        cost = target * capped((logit < 0 ? -logit : 0) + rest) +
+               (1 - target) * capped((logit > 0 ? logit : 0) + rest);
       } else if (kind == SOFTMAX) {
         predicted = exp(logit - peak) / powers;
-        cost = target * (log(powers) - (logit - peak));
+        cost = target * capped(log(powers) - (logit - peak));
       } else if (kind == SQUARED) {
         predicted = logit;
         cost = (logit - target) * (logit - target) / 2;

@@ -1,8 +1,8 @@
 """Batch assembly."""
 
 import numpy as np
-from purrceptron.contract import Buffer
 
+from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.grid import Grid, locate
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import kernel

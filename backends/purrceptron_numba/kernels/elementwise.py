@@ -1,12 +1,13 @@
 """Kernels that make one pass over a matrix."""
 
 import numpy as np
-from purrceptron.contract import Activation, Buffer, scramble
 
-from purrceptron_numba.kernels.epilogue import Epilogue, finish
-from purrceptron_numba.kernels.grid import Axis, Grid, locate, part
+from purrceptron.contract import Activation, Buffer, scramble
+from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue, with_epilogue
+from purrceptron_numba.kernels.grid import Axis, Grid, locate, part, split_samples
+from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.stage import kernel
+from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.access import load, store, transpose
 from purrceptron_numba.simd.functions import logistic, tanh
 from purrceptron_numba.simd.vector import LANES
@@ -31,8 +32,22 @@ def chain(task: int, span: Axis, activation: int, outputs: Buffer, gradient: Buf
         store(gradient, i, load(gradient, i) * (1 - a * a if activation == Activation.TANH else a * (1 - a)))
 
 
+def bias_gradient(resources: Resources, delta: Buffer, accumulate: bool, out: Buffer | None) -> list[Stage]:
+    if out is None:
+        return []
+    samples = split_samples(len(delta), len(out), 1)
+    tasks, grid = resources.plan((1, len(out)), (1, 4 * LANES), delta.size / 8, depth=samples)
+    sums = Scratch((1, grid.columns.block), np.float64)
+
+    def stage(epilogue: Epilogue, out: Buffer) -> Stage:
+        return _column_sums(tasks, grid, delta, epilogue, out, sums)
+
+    epilogue = make_epilogue(out.dtype, accumulate=accumulate)
+    return with_epilogue(stage, samples, epilogue, out[np.newaxis], resources, "bias sums")
+
+
 @kernel
-def column_sums(task: int, grid: Grid, delta: Buffer, epilogue: Epilogue, out: Buffer, sums: Buffer) -> None:
+def _column_sums(task: int, grid: Grid, delta: Buffer, epilogue: Epilogue, out: Buffer, sums: Buffer) -> None:
     _, _bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
     rows = delta[first:last, left:right]

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from purrceptron.contract import Buffer
 
-from purrceptron_numba.kernels.grid import Axis, divide_up, part, plan_axis
+from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.grid import Axis, divide_up, part
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Stage, kernel
@@ -15,7 +15,7 @@ from purrceptron_numba.simd.vector import LANES, Vector, maximum, where
 
 
 class Epilogue(NamedTuple):
-    """out (+)= max(floor, scale·sums + bias), or 0 where `gate` is not positive. Either array may be empty."""
+    """out (+)= max(floor, scale·sums + bias), or 0 where `gate` is not positive. The arrays may be empty."""
 
     scale: float
     bias: Buffer
@@ -73,7 +73,7 @@ def with_epilogue(
     partial = resources.temporary(role, (layers, *out.shape), out.dtype)
     return [
         product(make_epilogue(out.dtype), partial),
-        _add_layers(*plan_axis(len(out), 1, partial.size / 4, resources.threads), partial, epilogue, out),
+        _add_layers(*resources.spans(len(out), partial.size / 4, grain=1), partial, epilogue, out),
     ]
 
 

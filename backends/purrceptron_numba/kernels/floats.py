@@ -5,19 +5,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from purrceptron.contract import Buffer, Layer
 
+from purrceptron.contract import Buffer, Layer
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue, with_epilogue
 from purrceptron_numba.kernels.grid import (
     FLOAT_DEPTH,
     GRADIENT_BLOCK,
     PACKED_BLOCK,
-    Axis,
     Grid,
     divide_up,
     locate,
     part,
-    plan_grid,
     round_up,
     split_depth,
     split_samples,
@@ -28,7 +26,7 @@ from purrceptron_numba.runtime.memory import aligned_zeros
 from purrceptron_numba.runtime.stage import Scratch, Stage, chained, kernel
 from purrceptron_numba.simd.access import prefetch_block, transpose
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import Tile, choose_tile, choose_width, multiply
+from purrceptron_numba.simd.tiles import Tile, multiply
 from purrceptron_numba.simd.vector import LANES
 
 
@@ -45,76 +43,62 @@ class FloatProducts:
     kind: Multiply
 
     def allocate(self, depth: int, columns: int) -> Panels:
-        width = choose_width(self.resources.target, self.kind, columns)
+        width = self.resources.width(self.kind, columns)
         shape = (divide_up(columns, width), divide_up(depth, self.kind.terms), width)
         return Panels(self.kind.terms, aligned_zeros(shape, self.kind.word))
 
     def pack(self, weights: Buffer, forward: Panels, backward: Panels | None) -> Stage:
         """Pack Wᵀ for the forward pass and W for the backward pass."""
-        width, vector = forward.words.shape[2], LANES * self.kind.terms
+        width, vector, no_offset = forward.words.shape[2], LANES * self.kind.terms, self._offset(None)
         grain = (width, math.lcm(vector, backward.words.shape[2]) if backward else vector)
-        tasks, grid = plan_grid(
-            weights.shape, grain, Axis(1, 1), weights.size, self.resources.threads, PACKED_BLOCK
-        )
+        tasks, grid = self.resources.plan(weights.shape, grain, weights.size, PACKED_BLOCK)
         rows = Scratch((width, grid.columns.block // self.kind.terms), self.kind.word)
-        return chained(
-            _pack_transposed(tasks, grid, weights, self._offset(None), forward, rows),
-            *([_pack(tasks, grid, weights, self._offset(None), backward)] if backward else []),
-        )
+        stage = _pack_transposed(tasks, grid, weights, no_offset, forward, rows)
+        return chained(stage, _pack(tasks, grid, weights, no_offset, backward)) if backward else stage
 
     def product(
         self, a: Buffer, offset: Buffer | None, b: Panels, epilogue: Epilogue, out: Buffer
     ) -> list[Stage]:
         """out = epilogue((a − offset) @ b)."""
-        tile = choose_tile(self.resources.target, self.kind, len(a), b.words.shape[2])
-        depth, cycles = split_depth(*out.shape, a.shape[1]), self._cycles(len(a) * b.words.size)
-        tasks, grid = plan_grid(
-            out.shape, (tile.rows, tile.width), depth, cycles + out.size / 2, self.resources.threads
-        )
-        words = Scratch(
-            (grid.rows.block, min(FLOAT_DEPTH, round_up(b.words.shape[1], LANES))), self.kind.word
-        )
-        staged = None if a.dtype == self.kind.word and offset is None else words
-        sums = Scratch((grid.rows.block, grid.columns.block), self.kind.sum)
+        resources, kind, (_, words, width) = self.resources, self.kind, b.words.shape
+        tile = resources.tile(kind, len(a), width)
+        depth = split_depth(len(a), out.shape[1], a.shape[1])
+        cycles = resources.cycles(kind, len(a) * b.words.size) + out.size / 2
+        tasks, grid = resources.plan(out.shape, (tile.rows, width), cycles, depth=depth)
+        sums, staged = Scratch((grid.rows.block, grid.columns.block), kind.sum), None
+        if a.dtype != kind.word or offset is not None:
+            staged = Scratch((grid.rows.block, min(FLOAT_DEPTH, round_up(words, LANES))), kind.word)
 
         def stage(epilogue: Epilogue, out: Buffer) -> Stage:
             return _product(tasks, grid, tile, a, self._offset(offset), b, epilogue, out, staged, sums)
 
-        return with_epilogue(stage, depth, epilogue, out, self.resources)
+        return with_epilogue(stage, depth, epilogue, out, resources)
 
     def gradient(
         self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Buffer
     ) -> list[Stage]:
-        width, depth = (
-            choose_width(self.resources.target, self.kind, inputs.shape[1]),
-            divide_up(len(delta), self.kind.terms),
-        )
-        tile = choose_tile(self.resources.target, self.kind, len(out), width)
-        cycles = self._cycles(depth * len(out) * round_up(out.shape[1], width)) + inputs.size / 4
+        resources, kind, offset = self.resources, self.kind, self._offset(layer.offset)
+        width = resources.width(kind, inputs.shape[1])
+        tile = resources.tile(kind, len(out), width)
         samples = split_samples(len(delta), *out.shape)
-        tasks, grid = plan_grid(
-            out.shape, (tile.rows, width), samples, cycles, self.resources.threads, GRADIENT_BLOCK
+        cycles = (
+            resources.cycles(kind, delta.size * round_up(out.shape[1], width) / kind.terms) + inputs.size / 4
         )
-        words = min(FLOAT_DEPTH, divide_up(samples.block, self.kind.terms))
-        b = Panels(self.kind.terms, Scratch((grid.columns.block // width, words, width), self.kind.word))
-        deltas = Scratch(
-            (1, words, round_up(grid.rows.block, LANES) | LANES), self.kind.word
-        )  # see `_gradient`
-        sums = Scratch((grid.rows.block, grid.columns.block), self.kind.sum)
+        tasks, grid = resources.plan(out.shape, (tile.rows, width), cycles, GRADIENT_BLOCK, samples)
+        words = min(FLOAT_DEPTH, divide_up(samples.block, kind.terms))
+        b = Panels(kind.terms, Scratch((grid.columns.block // width, words, width), kind.word))
+        # A tile walks down these rows. An odd number of vectors in each spreads them over the cache's sets.
+        deltas = Scratch((1, words, round_up(grid.rows.block, LANES) | LANES), kind.word)
+        sums = Scratch((grid.rows.block, grid.columns.block), kind.sum)
 
         def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-            return _gradient(
-                tasks, grid, tile, inputs, self._offset(layer.offset), delta, epilogue, out, b, deltas, sums
-            )
+            return _gradient(tasks, grid, tile, inputs, offset, delta, epilogue, out, b, deltas, sums)
 
         epilogue = make_epilogue(out.dtype, layer.scale, accumulate=accumulate)
-        return with_epilogue(stage, samples, epilogue, out, self.resources)
+        return with_epilogue(stage, samples, epilogue, out, resources)
 
     def _offset(self, offset: Buffer | None) -> Buffer:
         return np.empty(0, self.kind.sum) if offset is None else offset
-
-    def _cycles(self, words: float) -> float:
-        return words * self.kind.sum.itemsize / (2 * self.resources.target.vector_bytes)
 
 
 @kernel
@@ -168,7 +152,6 @@ def _gradient(
     deltas: Buffer,
     sums: Buffer,
 ) -> None:
-    """A tile walks down `deltas`, whose rows are an odd number of vectors long so that they share no cache set."""
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
     for start in range(first, last, FLOAT_DEPTH * b.terms):

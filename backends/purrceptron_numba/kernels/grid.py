@@ -22,12 +22,15 @@ PRODUCT_BLOCK, GRADIENT_BLOCK = (256, 256), (384, 192)
 PIXEL_PRODUCT_BLOCK, PIXEL_GRADIENT_BLOCK, SPARSE_BLOCK = (256, 64), (512, 512), (128, 384)
 PACKED_BLOCK = (64, 1_024)  # weights that are updated and packed in one go
 
+LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
 PARTIAL_GRADIENTS = 2**18  # values, in all the parts of a gradient that is summed in parts
 CHUNK_BYTES = 6 * 2**20
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
 TASKS_PER_THREAD = 2  # so that a slow thread does not keep the others waiting long
 BORDER = 16  # packing a block's factors costs as much as this many more rows and columns
+
+Pair = tuple[int, int]
 
 
 class Axis(NamedTuple):
@@ -41,11 +44,12 @@ class Grid(NamedTuple):
     depth: Axis
 
 
+ONE_BLOCK = Axis(1, 1)
+
+
+@inline
 def divide_up(size: int, block: int) -> int:
     return -(-size // block)
-
-
-inline(divide_up)
 
 
 def round_up(size: int, block: int) -> int:
@@ -65,14 +69,13 @@ def locate(grid: Grid, task: int) -> tuple[int, int, int, int, int]:
     A thread's tasks are neighbours in this order, which cuts the longer side. So from one kernel to the next,
     a thread keeps the same share of the larger operand.
     """
-    rows, columns = (
-        divide_up(grid.rows.size, grid.rows.block),
-        divide_up(grid.columns.size, grid.columns.block),
-    )
+    rows = divide_up(grid.rows.size, grid.rows.block)
+    columns = divide_up(grid.columns.size, grid.columns.block)
     layer, place = divmod(task, rows * columns)
-    row, column = (
-        divmod(place, columns) if grid.rows.size >= grid.columns.size else (place % rows, place // rows)
-    )
+    if grid.rows.size >= grid.columns.size:
+        row, column = divmod(place, columns)
+    else:
+        column, row = divmod(place, rows)
     top, bottom = part(grid.rows, row)
     left, right = part(grid.columns, column)
     return top, bottom, left, right, layer
@@ -91,19 +94,9 @@ def wanted_tasks(cycles: float, threads: int) -> int:
     return threads * max(1, min(affordable // (8 * threads), TASKS_PER_THREAD))
 
 
-def plan_axis(size: int, grain: int, cycles: float, threads: int) -> tuple[Tasks, Axis]:
-    axis = cut(size, grain, wanted_tasks(cycles, threads))
-    return Tasks(divide_up(*axis), cycles), axis
-
-
 @lru_cache(maxsize=1_024)
 def plan_grid(
-    shape: tuple[int, int],
-    grain: tuple[int, int],
-    depth: Axis,
-    cycles: float,
-    threads: int,
-    largest: tuple[int, int] = PRODUCT_BLOCK,
+    shape: Pair, grain: Pair, depth: Axis, cycles: float, threads: int, largest: Pair
 ) -> tuple[Tasks, Grid]:
     """Cut a matrix into enough blocks of at most about `largest`, such that the threads finish together."""
 
@@ -128,9 +121,9 @@ def _count(grid: Grid) -> int:
     return divide_up(*grid.rows) * divide_up(*grid.columns) * divide_up(*grid.depth)
 
 
-def whole_grid(shape: tuple[int, int], block: tuple[int, int], cycles: float) -> tuple[Tasks, Grid]:
+def whole_grid(shape: Pair, block: Pair, cycles: float) -> tuple[Tasks, Grid]:
     """One task for each block of exactly this size."""
-    grid = Grid(Axis(shape[0], block[0]), Axis(shape[1], block[1]), Axis(1, 1))
+    grid = Grid(Axis(shape[0], block[0]), Axis(shape[1], block[1]), ONE_BLOCK)
     return Tasks(_count(grid), cycles), grid
 
 

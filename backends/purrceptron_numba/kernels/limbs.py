@@ -1,8 +1,8 @@
 """The first layer's products in integers, straight from the pixels.
 
-The other factor is split into limbs of a byte each. Byte products are exact and four times as fast as float ones,
-so three limbs beat float32 in both accuracy and time. Centring is subtracted afterwards, in float64 and from the
-rounded factor: on bright images it cancels nearly all of the sum.
+The other factor is split into limbs of a byte each. Byte products are exact and four times as fast as float
+ones, so three limbs beat float32 in both accuracy and time. Centring is subtracted afterwards, in float64 and
+from the rounded factor: on bright images it cancels nearly all of the sum.
 """
 
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from purrceptron.contract import Buffer, Layer
 
+from purrceptron.contract import Buffer, Layer
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, with_epilogue
 from purrceptron_numba.kernels.grid import (
     PIXEL_GRADIENT_BLOCK,
@@ -24,7 +24,6 @@ from purrceptron_numba.kernels.grid import (
     input_blocks,
     locate,
     part,
-    plan_grid,
     round_up,
     split_depth,
     whole_grid,
@@ -37,7 +36,7 @@ from purrceptron_numba.runtime.memory import aligned_zeros
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.access import load, load_whole, prefetch_block, store
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import Tile, choose_tile, choose_width, multiply
+from purrceptron_numba.simd.tiles import Tile, multiply
 from purrceptron_numba.simd.vector import LANES, Vector, convert
 
 
@@ -47,65 +46,53 @@ class LimbProducts:
     limbs: int
 
     def allocate(self, inputs: int, outputs: int) -> Limbs:
-        width = choose_width(self.resources.target, Multiply.PIXELS_BY_LIMBS, outputs, self.limbs)
+        width = self.resources.width(Multiply.PIXELS_BY_LIMBS, outputs, self.limbs)
         return self._limbs(aligned_zeros, width // self.limbs, outputs, input_blocks(inputs), width)
 
     def pack(self, layer: Layer, b: Limbs) -> Stage:
-        tasks, grid = whole_grid(layer.weights.shape, (b.units, b.block), layer.weights.size)
-        return split_weights(
-            tasks, grid, layer.weights, _offset(layer), b, Scratch((b.block, LANES), np.float32)
-        )
+        plan = whole_grid(layer.weights.shape, (b.units, b.block), layer.weights.size)
+        return split_weights(*plan, layer.weights, _offset(layer), b, Scratch((b.block, LANES), np.float32))
 
     def product(self, pixels: Buffer, b: Limbs, epilogue: Epilogue, out: Buffer) -> list[Stage]:
-        tile = choose_tile(self.resources.target, Multiply.PIXELS_BY_LIMBS, len(pixels), b.words.shape[2])
-        depth, cycles = (
-            split_depth(*out.shape, pixels.shape[1]),
-            self._cycles(len(pixels) * b.words.size),
-        )
-        tasks, grid = plan_grid(
-            out.shape, (tile.rows, b.units), depth, cycles, self.resources.threads, PIXEL_PRODUCT_BLOCK
-        )
+        resources, kind = self.resources, Multiply.PIXELS_BY_LIMBS
+        tile = resources.tile(kind, len(pixels), b.words.shape[2])
+        depth = split_depth(len(pixels), out.shape[1], pixels.shape[1])
+        cycles = resources.cycles(kind, len(pixels) * b.words.size)
+        tasks, grid = resources.plan(out.shape, (tile.rows, b.units), cycles, PIXEL_PRODUCT_BLOCK, depth)
         words = Scratch((tile.rows, 1), np.int32)
-        sums = Scratch((tile.rows + 1, tile.width), np.int32)  # the last row's vectors may reach past its end
+        sums = Scratch((tile.rows + LANES, tile.width), np.int32)  # the last row's vectors reach past its end
         totals = Scratch((grid.rows.block, grid.columns.block), np.float32)
 
         def stage(epilogue: Epilogue, out: Buffer) -> Stage:
             return _product(tasks, grid, tile, pixels, b, epilogue, out, words, sums, totals)
 
-        return with_epilogue(stage, depth, epilogue, out, self.resources)
+        return with_epilogue(stage, depth, epilogue, out, resources)
 
     def gradient(
         self, layer: Layer, pixels: Buffer, delta: Buffer, accumulate: bool, out: Buffer
     ) -> list[Stage]:
-        (samples, outputs), inputs = delta.shape, pixels.shape[1]
+        resources, kind, (samples, outputs) = self.resources, Multiply.LIMBS_BY_PIXELS, delta.shape
         units = cut(outputs, 1, divide_up(outputs, 2 * LANES)).block
-        temporary = partial(self.resources.temporary, "limbs")
         rows = cut(samples, 4, divide_up(samples, SAMPLE_DEPTH))
-        a = self._limbs(temporary, units, outputs, rows, self.limbs * units)
+        a = self._limbs(partial(resources.temporary, "limbs"), units, outputs, rows, self.limbs * units)
         ones = np.ones(0 if layer.offset is None else a.block, np.float32)  # so its centring is Σ multiple
-        blocks, columns = (
-            whole_grid(delta.shape, (a.block, units), delta.size),
-            Scratch((a.block, LANES), np.float32),
+        blocks = whole_grid(delta.shape, (a.block, units), delta.size)
+        split = split_deltas(
+            *blocks, delta, ones, float(layer.scale), a, Scratch((a.block, LANES), np.float32)
         )
-        split = split_deltas(*blocks, delta, ones, float(layer.scale), a, columns)
 
-        width = choose_width(self.resources.target, Multiply.LIMBS_BY_PIXELS, inputs)
-        tile = choose_tile(self.resources.target, Multiply.LIMBS_BY_PIXELS, self.limbs * units, width)
-        depth, cycles = Axis(samples, samples), self._cycles(a.words.size * inputs)
-        tasks, grid = plan_grid(
-            out.shape, (units, width), depth, cycles, self.resources.threads, PIXEL_GRADIENT_BLOCK
-        )
+        width = resources.width(kind, out.shape[1])
+        tile = resources.tile(kind, self.limbs * units, width)
+        cycles = resources.cycles(kind, a.words.size * out.shape[1])
+        tasks, grid = resources.plan(out.shape, (units, width), cycles, PIXEL_GRADIENT_BLOCK)
         panels = Scratch((grid.columns.block // width, a.block // 4, width), np.int32)
-        sums = Scratch((round_up(self.limbs * units, tile.rows) + 1, width), np.int32)
+        sums = Scratch((round_up(self.limbs * units, tile.rows) + LANES, width), np.int32)
         return [split, _gradient(tasks, grid, tile, pixels, _offset(layer), a, accumulate, out, panels, sums)]
 
     def _limbs(self, make: Callable[..., Buffer], units: int, outputs: int, depth: Axis, width: int) -> Limbs:
         words = make((divide_up(outputs, units), divide_up(depth.size, 4), width), np.int32)
         scales = make((2, divide_up(*depth), outputs), np.float64)
         return Limbs(tuple(range(self.limbs)), units, depth.block, words, scales)
-
-    def _cycles(self, words: int) -> float:
-        return 2 * words / self.resources.target.vector_bytes
 
 
 def _offset(layer: Layer) -> Buffer:
@@ -142,10 +129,8 @@ def _product(
                     multiply(tile, last_words[: len(a)], 4, panel[whole:], sums, True)
                 group = totals[row - top :, unit - left : unit - left + b.units]
                 for j in range(0, b.units, LANES):
-                    scale, centring = (
-                        load(b.scales, (SCALE, block, unit + j)),
-                        load(b.scales, (CENTRING, block, unit + j)),
-                    )
+                    scale = load(b.scales, (SCALE, block, unit + j))
+                    centring = load(b.scales, (CENTRING, block, unit + j))
                     for i in range(len(a)):
                         value = convert((_joined(b, sums, i, j, 0, b.units) - centring) * scale, np.float32)
                         store(group, (i, j), value + load(group, (i, j)) if start > first else value)
@@ -189,10 +174,9 @@ def _gradient(
 
 @inline
 def _joined(factor: Limbs, sums: Buffer, row: int, column: int, down: int, across: int) -> Vector:
-    """Σ 256ˡ·(limb l's sums), exactly. Each limb's sums lie `down` and `across` from those of the one before."""
+    """Σ 256ˡ·(limb l's sums), exactly. Each limb's sums lie `down` and `across` from the last one's."""
     total = convert(load_whole(sums, (row, column)), np.float64)
     for limb in range(1, len(factor.numbers)):
-        total += convert(load_whole(sums, (row + limb * down, column + limb * across)), np.float64) * (
-            1 << 8 * limb
-        )
+        higher = load_whole(sums, (row + limb * down, column + limb * across))
+        total += convert(higher, np.float64) * (1 << 8 * limb)
     return total

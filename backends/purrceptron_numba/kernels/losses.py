@@ -4,10 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from purrceptron.contract import Buffer, Loss
 
-from purrceptron_numba.kernels.grid import Axis, part
-from purrceptron_numba.runtime.stage import kernel
+from purrceptron.contract import Buffer, Loss, Targets
+from purrceptron_numba.kernels.grid import LOSS_BLOCK, PENALTY_BLOCK, Axis, divide_up, part
+from purrceptron_numba.runtime.compiler import inline
+from purrceptron_numba.runtime.stage import Stage, Strided, Tasks, kernel
 from purrceptron_numba.simd.access import load, store
 from purrceptron_numba.simd.functions import exp_of_negative
 from purrceptron_numba.simd.vector import (
@@ -26,13 +27,37 @@ class Batch(NamedTuple):
     labels: Buffer
     targets: Buffer
     weights: Buffer
+    ceiling: float
     scale: float
     step: Buffer
     delta: Buffer
 
 
+def loss_stages(
+    kind: Loss, logits: Buffer, targets: Targets, scale: float, step: Buffer, losses: Buffer, delta: Buffer
+) -> list[Stage]:
+    wanted = (Strided(targets.labels), targets.values, targets.weights, float(targets.ceiling))
+    batch = Batch(logits, *wanted, float(scale), step, delta)
+    rows = Axis(len(logits), max(1, LOSS_BLOCK // (logits.shape[1] + 1)))
+    sums = np.empty(divide_up(*rows))
+    tasks = Tasks(len(sums), 50 * logits.size)
+    each = (
+        _softmax(tasks, rows, batch, sums)
+        if kind == Loss.SOFTMAX
+        else _independent(tasks, rows, batch, kind, sums)
+    )
+    return [each, _add_to_losses(Tasks(1), sums, step, losses)]
+
+
+def penalty_stages(weights: Buffer, schedule: Buffer, step: Buffer, losses: Buffer) -> list[Stage]:
+    span = Axis(len(weights), PENALTY_BLOCK)
+    sums = np.empty(divide_up(*span))
+    each = _penalties(Tasks(len(sums), len(weights) / 4), span, weights, schedule, step, sums)
+    return [each, _add_to_losses(Tasks(1), sums, step, losses)]
+
+
 @kernel
-def independent_losses(task: int, rows: Axis, batch: Batch, kind: int, sums: Buffer) -> None:
+def _independent(task: int, rows: Axis, batch: Batch, kind: int, sums: Buffer) -> None:
     """The losses in which each output stands alone."""
     labels, total = batch.labels[batch.step[0] % len(batch.labels)], 0.0
     for i in range(*part(rows, task)):
@@ -41,7 +66,9 @@ def independent_losses(task: int, rows: Axis, batch: Batch, kind: int, sums: Buf
             z, t = np.float64(batch.logits[i, j]), batch.targets[labels[i], j]
             if kind == Loss.SIGMOID:
                 small = math.exp(-abs(z))
-                loss, predicted = max(z, 0) - t * z + math.log1p(small), (small if z < 0 else 1) / (1 + small)
+                if_true, if_false = max(-z, 0) + math.log1p(small), max(z, 0) + math.log1p(small)
+                loss = t * _capped(if_true, batch.ceiling) + (1 - t) * _capped(if_false, batch.ceiling)
+                predicted = (small if z < 0 else 1) / (1 + small)
             elif kind == Loss.POISSON:
                 loss, predicted = math.exp(z) - t * z, math.exp(z)
             else:
@@ -52,7 +79,7 @@ def independent_losses(task: int, rows: Axis, batch: Batch, kind: int, sums: Buf
 
 
 @kernel
-def softmax_losses(task: int, rows: Axis, batch: Batch, sums: Buffer) -> None:
+def _softmax(task: int, rows: Axis, batch: Batch, sums: Buffer) -> None:
     labels, total, classes = batch.labels[batch.step[0] % len(batch.labels)], 0.0, batch.logits.shape[1]
     for i in range(*part(rows, task)):
         z, t, delta = batch.logits[i], batch.targets[labels[i]], batch.delta[i]
@@ -60,21 +87,29 @@ def softmax_losses(task: int, rows: Axis, batch: Batch, sums: Buffer) -> None:
         for j in range(0, classes, LANES):
             peaks = maximum(peaks, where(lane_numbers() < classes - j, load(z, j), peaks))
         peak = largest_lane(peaks)
-        powers = wanted = convert(0, np.float64)
+        powers = costs = convert(0, np.float64)
         for j in range(0, classes, LANES):
             shifted = convert(load(z, j), np.float64) - peak
             power = where(lane_numbers() < classes - j, exp_of_negative(shifted), 0)
-            powers, wanted = powers + power, wanted + shifted * load(t, j)
+            powers += power
             store(delta, j, power)
         weight, denominator = batch.scale * batch.weights[labels[i]], sum_lanes(powers)
-        total += weight * (math.log(denominator) - sum_lanes(wanted))
+        normaliser = math.log(denominator)
         for j in range(0, classes, LANES):
             store(delta, j, (load(delta, j) * (1 / denominator) - load(t, j)) * weight)
+            cost = normaliser - (convert(load(z, j), np.float64) - peak)
+            costs += where(cost > batch.ceiling, batch.ceiling, cost) * load(t, j)
+        total += weight * sum_lanes(costs)
     sums[task] = total
 
 
+@inline
+def _capped(cost: float, ceiling: float) -> float:
+    return ceiling if cost > ceiling else cost  # unlike min, this keeps NaN
+
+
 @kernel
-def penalties(task: int, span: Axis, weights: Buffer, schedule: Buffer, step: Buffer, sums: Buffer) -> None:
+def _penalties(task: int, span: Axis, weights: Buffer, schedule: Buffer, step: Buffer, sums: Buffer) -> None:
     start, stop = part(span, task)
     squares = convert(0, np.float64)
     for i in range(start, stop, LANES):
@@ -84,6 +119,6 @@ def penalties(task: int, span: Axis, weights: Buffer, schedule: Buffer, step: Bu
 
 
 @kernel
-def add_to_losses(task: int, sums: Buffer, step: Buffer, losses: Buffer) -> None:
+def _add_to_losses(task: int, sums: Buffer, step: Buffer, losses: Buffer) -> None:
     for each in sums:
         losses[step[0] % len(losses)] += each

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.extending import overload
-from purrceptron.contract import Buffer
 
+from purrceptron.contract import Buffer
 from purrceptron_numba.runtime.compiler import OPTIONS, inline
 from purrceptron_numba.runtime.memory import CACHE_LINE
 from purrceptron_numba.simd.access import load, load_whole, prefetch, store, store_whole
@@ -36,7 +36,7 @@ def pack_along(source: Buffer, offset: Buffer, terms: int, target: Buffer) -> No
 
 @inline
 def pack_across(source: Buffer, offset: Buffer, terms: int, panels: Buffer) -> None:
-    """panels[p, k, j] = the k-th word of column p·width + j, or zero past the last. A word has `terms` rows."""
+    """panels[p, k, j] = the k-th word of column p·width + j, zero past the last. A word is `terms` rows."""
     count, depth, width = panels.shape
     for k in range(depth):
         for row in range(k * terms, (k + 1) * terms):

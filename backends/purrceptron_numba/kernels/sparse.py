@@ -1,10 +1,10 @@
-"""The first layer's weight gradient without byte products: ReLU zeroes about half of the deltas, so skip those."""
+"""The pixels' weight gradient without byte products. ReLU zeroes about half the deltas, so it skips those."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from purrceptron.contract import Buffer, Layer
 
+from purrceptron.contract import Buffer, Layer
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue
 from purrceptron_numba.kernels.grid import (
     SPARSE_BLOCK,
@@ -14,8 +14,6 @@ from purrceptron_numba.kernels.grid import (
     divide_up,
     locate,
     part,
-    plan_axis,
-    plan_grid,
 )
 from purrceptron_numba.kernels.packing import pack_across
 from purrceptron_numba.kernels.resources import Resources
@@ -32,27 +30,21 @@ class SparseProducts:
     def gradient(
         self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Buffer
     ) -> list[Stage]:
-        tile, dtype = sparse_tile(self.resources.target, self.kind), self.kind.sum
+        resources, dtype = self.resources, self.kind.sum
+        tile = sparse_tile(resources.target, self.kind)
         samples = SPARSE_BYTES // (tile.width * dtype.itemsize)
         blocks = divide_up(len(delta), samples)
-        entries = self.resources.temporary("entries", (blocks, len(out), samples, 2), dtype)
-        counts = self.resources.temporary("counts", (blocks, len(out)), np.int32)
-        listing = _list_non_zeros(
-            *plan_axis(blocks, 1, 2 * delta.size, self.resources.threads), delta, entries, counts
-        )
+        entries = resources.temporary("entries", (blocks, len(out), samples, 2), dtype)
+        counts = resources.temporary("counts", (blocks, len(out)), np.int32)
+        listing = _list_non_zeros(*resources.spans(blocks, 2 * delta.size, grain=1), delta, entries, counts)
 
-        cycles = len(delta) * out.nbytes / (4 * self.resources.target.vector_bytes)
-        tasks, grid = plan_grid(
-            out.shape, (1, tile.width), Axis(1, 1), cycles, self.resources.threads, SPARSE_BLOCK
-        )
+        cycles = resources.cycles(self.kind, len(delta) * out.size / 2)
+        plan = resources.plan(out.shape, (1, tile.width), cycles, SPARSE_BLOCK)
         offset = np.empty(0, dtype) if layer.offset is None else layer.offset
-        panel = Scratch((1, samples, tile.width), dtype)
-        sums = Scratch((grid.rows.block, grid.columns.block), dtype)
         epilogue = make_epilogue(dtype, layer.scale, accumulate=accumulate)
-        return [
-            listing,
-            _gradient(tasks, grid, tile, inputs, offset, entries, counts, epilogue, out, panel, sums),
-        ]
+        panel = Scratch((1, samples, tile.width), dtype)
+        sums = Scratch((plan[1].rows.block, plan[1].columns.block), dtype)
+        return [listing, _gradient(*plan, tile, inputs, offset, entries, counts, epilogue, out, panel, sums)]
 
 
 @kernel

@@ -1,14 +1,14 @@
 """Splits a factor into limbs.
 
-A block of each unit's values is rounded to whole multiples of one scale, and each multiple is written in base 256,
-as signed digits. Those are the limbs.
+A block of each unit's values is rounded to whole multiples of one scale, and each multiple is written in
+base 256, as signed digits. Those are the limbs.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from purrceptron.contract import Buffer
 
+from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.grid import Grid, divide_up, locate
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import kernel
@@ -21,11 +21,9 @@ SCALE, CENTRING = 0, 1  # the planes of `Limbs.scales`. The centring is Σ offse
 
 
 class Limbs(NamedTuple):
-    """A factor with `units` units to a group. In a row of `words`, each limb holds one word for every unit."""
+    """A factor with `units` units to a group. In a row of `words`, each limb has a word for every unit."""
 
-    numbers: tuple[
-        int, ...
-    ]  # 0, 1, ...: a tuple's length is known to the compiler, which unrolls loops over it
+    numbers: tuple[int, ...]  # 0, 1, ...: the compiler knows a tuple's length, and unrolls loops over it
     units: int
     block: int  # how much of the depth shares a scale
     words: Buffer  # (groups, depth / 4, at least limbs·units) int32
@@ -38,9 +36,8 @@ def split_weights(
 ) -> None:
     top, bottom, left, right, _ = locate(grid, task)
     for unit in range(top, bottom, LANES):
-        transpose(
-            weights[unit : min(unit + LANES, bottom), left:right], columns[: 4 * divide_up(right - left, 4)]
-        )
+        block = weights[unit : min(unit + LANES, bottom), left:right]
+        transpose(block, columns[: 4 * divide_up(right - left, 4)])
         _split(columns, right - left, offset[left:right], 1.0, limbs, unit, left // 4, left // limbs.block)
 
 
@@ -60,9 +57,9 @@ def split_deltas(
 def _split(
     columns: Buffer, depth: int, offset: Buffer, factor: float, limbs: Limbs, unit: int, word: int, block: int
 ) -> None:
-    """Split a vector's worth of units. `columns` is (depth, lanes), with zeros up to the next multiple of four."""
+    """Split a vector's worth of units. `columns` is (depth, lanes), with zeros up to a multiple of four."""
     group, place = divmod(unit, limbs.units)
-    # As integers, floats without their sign order by size, with NaN on top. So NaN reaches the scale and the result.
+    # As integers, unsigned floats order by size, with NaN on top. So NaN reaches the scale, and the result.
     peaks = convert(0, np.uint32)
     for k in range(0, depth, 2):
         pair = maximum(_size_bits(load_whole(columns, (k, 0))), _size_bits(load_whole(columns, (k + 1, 0))))
@@ -76,23 +73,12 @@ def _split(
         first, second = _multiples(columns, k, inverse), _multiples(columns, k + 1, inverse)
         third, fourth = _multiples(columns, k + 2, inverse), _multiples(columns, k + 3, inverse)
         if len(offset):
-            last = len(offset) - 1  # the multiples past it are zero
-            early = (
-                convert(first, np.float64) * offset[k]
-                + convert(second, np.float64) * offset[min(k + 1, last)]
-            )
-            late = convert(third, np.float64) * offset[min(k + 2, last)]
-            centring += early + (late + convert(fourth, np.float64) * offset[min(k + 3, last)])
+            early = _weighted(first, offset, k) + _weighted(second, offset, k + 1)
+            centring += early + (_weighted(third, offset, k + 2) + _weighted(fourth, offset, k + 3))
         for limb in range(len(limbs.numbers)):
-            digits = (
-                _digit(first, limb, 0)
-                | _digit(second, limb, 1)
-                | _digit(third, limb, 2)
-                | _digit(fourth, limb, 3)
-            )
-            store(
-                words[:, : (limb + 1) * limbs.units], (k // 4, limb * limbs.units + place), digits ^ SIGN_BITS
-            )
+            low = _digit(first, limb, 0) | _digit(second, limb, 1)
+            digits = (low | _digit(third, limb, 2) | _digit(fourth, limb, 3)) ^ SIGN_BITS
+            store(words[:, : (limb + 1) * limbs.units], (k // 4, limb * limbs.units + place), digits)
     stop = (group + 1) * limbs.units
     store(limbs.scales[SCALE, block, :stop], unit, scale * factor)
     store(limbs.scales[CENTRING, block, :stop], unit, centring)
@@ -106,6 +92,11 @@ def _size_bits(values: Vector) -> Vector:
 @inline
 def _multiples(columns: Buffer, k: int, inverse: Vector) -> Vector:
     return convert(load_whole(columns, (k, 0)) * inverse, np.int32)
+
+
+@inline
+def _weighted(multiples: Vector, offset: Buffer, k: int) -> Vector:
+    return convert(multiples, np.float64) * offset[min(k, len(offset) - 1)]  # multiples past the end are zero
 
 
 @inline

@@ -1,12 +1,14 @@
 """The optimiser steps: one pass, in the blocks in which the weights are then packed."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-from purrceptron.contract import Buffer
+import numpy as np
 
-from purrceptron_numba.kernels.grid import Grid, locate
+from purrceptron.contract import Buffer, Layout
+from purrceptron_numba.kernels.grid import Grid, locate, whole_grid
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.stage import kernel
+from purrceptron_numba.runtime.stage import Stage, Tasks, chained, kernel
 from purrceptron_numba.simd.access import load, prefetch, store
 from purrceptron_numba.simd.vector import LANES, Vector, absolute, sqrt, where
 
@@ -20,6 +22,34 @@ class Update(NamedTuple):
     schedule: Buffer
     step: Buffer
     smallest: float  # the dtype's smallest normal number
+
+
+def update_stages(
+    rule: Callable[..., Stage],
+    layout: Layout,
+    flat: list[Buffer],
+    packing: list[Stage],
+    schedule: Buffer,
+    step: Buffer,
+    *settings: object,
+) -> list[Stage]:
+    """Return independent stages. `flat` holds the values, the gradient and the moments.
+
+    Each layer's update takes the grid of its packing, which follows it block by block.
+    """
+
+    def stage(tasks: Tasks, grid: Grid, decays: bool, parts: list[Buffer]) -> Stage:
+        update = Update(parts[0], parts[1], decays, schedule, step, float(np.finfo(parts[0].dtype).tiny))
+        return rule(tasks, grid, update, *parts[2:], *settings)
+
+    stages = [
+        chained(stage(pack.tasks, pack.arguments[0], True, [part.weights for part in parts]), pack)
+        for pack, *parts in zip(packing, *map(layout.split, flat), strict=True)
+    ]
+    if layout.bias:
+        biases = [each[np.newaxis, layout.weight_count :] for each in flat]
+        stages.append(stage(*whole_grid(biases[0].shape, biases[0].shape, 0), False, biases))
+    return stages
 
 
 @kernel

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import extending
 from numba.core.registry import cpu_target
+
 from purrceptron import contract
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numpy.typing import DTypeLike
+
 from purrceptron.contract import Buffer
 
 CACHE_LINE = 64

@@ -15,9 +15,10 @@ from purrceptron_numba.runtime.compiler import intrinsic
 @cache
 def yield_function() -> int:
     """The address of the system's function that gives the core to another thread."""
-    function = (
-        ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
-    )
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 

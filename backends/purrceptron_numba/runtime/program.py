@@ -1,8 +1,8 @@
 """Runs a list of stages on a team of threads.
 
-A phase is a run of stages that may overlap. Each thread does its own share of every stage, so that the same rows
-and weights stay in the same core's cache, and then takes whatever the others have not begun. Nobody waits for a
-thread, only for work: a helper that comes late or never (on a busy machine, say) holds nothing up.
+A phase is a run of stages that may overlap. Each thread does its own share of every stage, so that the same
+rows and weights stay in the same core's cache, and then takes whatever the others have not begun. Nobody
+waits for a thread, only for work: a helper that comes late or never (on a busy machine) holds nothing up.
 """
 
 from functools import cache, partial
@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 from numba import carray, types
-from purrceptron.contract import Buffer
 
+from purrceptron.contract import Buffer
 from purrceptron_numba.runtime.compiler import compile_native, inline
 from purrceptron_numba.runtime.memory import CACHE_LINE, aligned_zeros
 from purrceptron_numba.runtime.native import add, advance_from, call, observe, yield_function
@@ -19,11 +19,12 @@ from purrceptron_numba.runtime.stage import Stage
 from purrceptron_numba.runtime.threads import ask_helpers, thread_scratch
 
 WAKE_CYCLES = 400_000  # less work than this is done before a sleeping thread could join in
+SHARED_CYCLES = 100_000  # in a shorter round, passing data between cores costs what the second core gains
 SPINS_BEFORE_TAKING = 3_000  # about a microsecond
 SPINS_BEFORE_YIELDING = 20_000  # by then the thread that we wait for may have lost its core
 
 # A program is a table with a row for each stage. COUNTS is the address of a cache line for each task, which
-# counts the rounds in which it was claimed. GOAL, in a phase's last row, is how many tasks are done by its end.
+# counts the rounds in which it was claimed. GOAL, in a phase's last row, is the tasks done by its end.
 FUNCTION, WORDS, TASKS, COUNTS, CHAINED, GOAL = COLUMNS = range(6)
 WIDTH = len(COLUMNS)
 
@@ -56,7 +57,11 @@ class Program:
 
     def run(self, times: int) -> None:
         first = self._lines.item(0) // self._tasks
-        team = self._team if times * self._shared_cycles > WAKE_CYCLES else 1
+        team = (
+            self._team
+            if self._shared_cycles > SHARED_CYCLES and times * self._shared_cycles > WAKE_CYCLES
+            else 1
+        )
         if team > 1:
             ask_helpers(
                 [partial(self._join, member, team, first, first + times) for member in range(1, team)]

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import from_dtype, types
 from numba.core import cgutils
-from purrceptron.contract import Buffer
 
+from purrceptron.contract import Buffer
 from purrceptron_numba.runtime.compiler import announce_compiling, compile_native, inline, intrinsic
 from purrceptron_numba.runtime.memory import CACHE_LINE
 

@@ -1,6 +1,7 @@
 """The helper threads, which all programs share.
 
-Numba's own pools do not serve: OpenMP's kills a forked child, and the work queue aborts when two threads call it.
+Numba's own pools do not serve: OpenMP's kills a forked child, and the work queue aborts when two threads
+call it at once.
 """
 
 import os
@@ -11,8 +12,8 @@ from queue import SimpleQueue
 
 import numba
 import numpy as np
-from purrceptron.contract import BackendError
 
+from purrceptron.contract import BackendError
 from purrceptron_numba.runtime.memory import aligned_zeros
 
 _own = threading.local()

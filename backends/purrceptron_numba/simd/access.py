@@ -6,8 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from purrceptron.contract import Buffer
 
+from purrceptron.contract import Buffer
 from purrceptron_numba.runtime.compiler import inline, intrinsic
 from purrceptron_numba.runtime.memory import CACHE_LINE
 from purrceptron_numba.simd.vector import (
@@ -70,7 +70,10 @@ def prefetch_block(block: Buffer) -> None:
 def _transpose_square(checked: bool) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source, _, target, _ = signature.args
-        rows = [_Place(context, builder, source, *values[:2], down).load(checked) for down in range(LANES)]
+        rows = [
+            _Place(context, builder, source, values[0], values[1], down).load(checked)
+            for down in range(LANES)
+        ]
         zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
         # Each round turns the bits of (row, lane) by one place, so four rounds swap the two.
         for _ in range(4):
@@ -79,7 +82,7 @@ def _transpose_square(checked: bool) -> Callable[..., Any]:
                 shuffle(builder, *pair, part) for pair in pairs for part in (zipped[:LANES], zipped[LANES:])
             ]
         for down, row in enumerate(rows):
-            _Place(context, builder, target, *values[2:], down).store(row, checked)
+            _Place(context, builder, target, values[2], values[3], down).store(row, checked)
 
     def typer(_: Any, source: Any, start: Any, target: Any, goal: Any) -> Any:
         return types.void(source, _index_type(source), target, _index_type(target)), emit

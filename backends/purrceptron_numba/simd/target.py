@@ -8,7 +8,7 @@ from numba.core.registry import cpu_target
 
 from purrceptron_numba.runtime.compiler import target_features
 
-# The rows of a tile, by the processor's registers and the tile's vectors. Sums fill up to three quarters of them.
+# A tile's rows, by the processor's registers and the tile's vectors. Its sums fill up to ¾ of the registers.
 TILE_ROWS = {32: {4: 6, 3: 8, 2: 8, 1: 8}, 16: {2: 6, 3: 4, 1: 8}}
 
 

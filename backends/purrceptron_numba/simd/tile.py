@@ -1,7 +1,7 @@
 """The register tile: sums[rows, width] (+)= a[rows, depth] @ b[depth, width], with the sums in registers.
 
-Each step loads one row of b as vectors, and multiplies them by one word from each row of a. A word is whatever
-one lane of the multiply instruction takes: a float, two bfloat16 or four bytes. One generator emits them all.
+Each step loads one row of b as vectors, and multiplies them by one word from each row of a. A word is
+what one lane of the multiply instruction takes: a float, two bfloat16 or four bytes. One generator emits all.
 """
 
 from collections.abc import Callable
@@ -58,7 +58,7 @@ emit_tile: Callable[..., None]
 def _tile(
     rows: int, depth: int, a: int, a_row: int, a_step: int, b: int, sums: int, sums_row: int, add: int
 ) -> None:
-    """Addresses and strides are in bytes. b is packed. Only `rows` rows of a are read, but all sums are written."""
+    """Strides are in bytes, and b is packed. Only `rows` rows of a are read, but all sums are written."""
     emit_tile((rows, depth, a, a_row, a_step, b, sums, sums_row, add))  # noqa: F821 (`compile_native` binds it)
 
 

@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from purrceptron.contract import BackendError, Buffer, HostArray
 
+from purrceptron.contract import BackendError, Buffer, HostArray
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.native import call
 from purrceptron_numba.simd.target import TILE_ROWS, Target
@@ -24,7 +24,7 @@ class Tile(NamedTuple):
 
 @cache
 def choose_width(target: Target, multiply: Multiply, columns: int, limbs: int = 1) -> int:
-    """Return the width of panel that covers this many columns soonest. Each takes `limbs` lanes of one panel."""
+    """Return the panel width that covers this many columns soonest, where each takes `limbs` lanes."""
     lanes = target.vector_bytes // multiply.sum.itemsize
 
     def cost(vectors: int) -> float:

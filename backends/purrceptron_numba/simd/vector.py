@@ -1,6 +1,6 @@
 """A vector type for Numba, with NumPy's operators. LLVM maps it to whatever registers the processor has.
 
-Numba vectorises plain loops only when they are long. Ours are often a few dozen elements, so we say it outright.
+Numba vectorises plain loops only when they are long. Ours are often short, so we say it outright.
 A scalar beside a vector takes the vector's element type: a Python literal never turns float32 into float64.
 """
 
@@ -27,7 +27,7 @@ class VectorType(types.Type):  # type: ignore[misc]
         super().__init__(f"Vector({dtype} x {lanes})")
 
 
-@register_model(VectorType)  # type: ignore[untyped-decorator]
+@register_model(VectorType)
 class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: VectorType) -> None:
         super().__init__(manager, kind, ir.VectorType(manager[kind.dtype].get_value_type(), kind.lanes))
@@ -54,7 +54,7 @@ def suffix(vector: Any) -> str:
 
 
 def cast_lanes(context: Any, builder: Any, value: Any, source: Any, target: VectorType) -> Any:
-    """Convert a vector or a scalar. Floats go to the nearest integer, and wide integers keep their low bits."""
+    """Convert a vector or a scalar. Floats round to the nearest integer; integers keep their low bits."""
     if not isinstance(source, VectorType):
         return splat(builder, context.cast(builder, value, source, target.dtype), target.lanes)
     old, new, kind = source.dtype, target.dtype, context.get_value_type(target)
@@ -72,7 +72,7 @@ def cast_lanes(context: Any, builder: Any, value: Any, source: Any, target: Vect
 
 
 def _define(operation: Any, emit: Callable[[Any, Any, Any, Any], Any], compares: bool = False) -> None:
-    """Define a binary operator. The right operand is converted to the type of the left, if that is a vector."""
+    """Define a binary operator. Both operands take the type of the first that is a vector."""
 
     def operand_type(left: Any, right: Any) -> Any:
         return next((kind for kind in (left, right) if isinstance(kind, VectorType)), None)

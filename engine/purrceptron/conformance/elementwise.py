@@ -18,6 +18,7 @@ class Losses(Case):
     outputs: int
     spread: float = 2.0
     broken: bool = False
+    ceiling: float = np.inf
 
     def prepare(self, rig: Rig) -> Trial:
         values = rig.normal(self.rows, self.outputs, spread=self.spread)
@@ -28,7 +29,7 @@ class Losses(Case):
         if self.kind != Loss.SOFTMAX:
             wanted[::2] = 0
         labels = rig.buffer(rig.random.integers(0, 5, (3, self.rows + 2), np.int32))[:, 1:-1]
-        targets = Targets(labels, rig.buffer(wanted), rig.buffer(np.abs(rig.normal(5))))
+        targets = Targets(labels, rig.buffer(wanted), rig.buffer(np.abs(rig.normal(5))), self.ceiling)
         logits, delta, step = rig.buffer(values), rig.unwritten(*values.shape), rig.step(STEP)
         losses = rig.buffer(np.full(4, 0.125), np.float64)
         return Trial(

@@ -25,7 +25,7 @@ class Product(Case):
         """Return the stored inputs, their encoding, and the size of the values that they stand for."""
         shape = (self.rows, self.inputs)
         if self.data in ("floats", "sparse"):
-            stored = rig.normal(*shape).clip(min=0 if self.data == "sparse" else None)
+            stored = rig.normal(*shape).clip(min=0 if self.data == "sparse" else -np.inf)
             encoding = Encoding(offset=rig.normal(self.inputs) if self.centred else None)
         else:
             darkest = {"pixels": 0, "scan": 248, "white": 255}[self.data]

@@ -1,5 +1,7 @@
 """The cases that every backend must pass."""
 
+from typing import Final
+
 from purrceptron.conformance.check import Case
 from purrceptron.conformance.elementwise import Dropout, Gather, Losses, Update
 from purrceptron.conformance.products import Backward, Coefficients, Forward, Gradient
@@ -7,7 +9,7 @@ from purrceptron.contract import Activation, Loss
 
 # (rows, inputs, outputs): single rows and units, and sizes on, below and above those of tiles and blocks.
 SHAPES = [(1, 1, 1), (1, 77, 5), (9, 3, 1), (64, 128, 32), (37, 301, 20), (131, 66, 67), (270, 19, 130)]
-AWKWARD_FACTORS = ("sparse", "dead", "heavy", "tiny", "broken")
+AWKWARD_FACTORS: Final = ("sparse", "dead", "heavy", "tiny", "broken")
 
 CASES: list[Case] = [
     *(
@@ -39,6 +41,7 @@ CASES: list[Case] = [
     *(Losses(kind, rows, outputs) for kind in Loss for rows, outputs in [(1, 2), (301, 3), (7, 130)]),
     Losses(Loss.SIGMOID, 2_100, 1),
     *(Losses(kind, 50, 3, spread=10_000) for kind in (Loss.SIGMOID, Loss.SOFTMAX)),
+    *(Losses(kind, 50, 3, ceiling=1.5) for kind in Loss),
     *(Losses(kind, 5, 3, broken=True) for kind in (Loss.SIGMOID, Loss.SOFTMAX)),
     *(Update(rule, (50, 19, 3)) for rule in ("sgd", "momentum", "nesterov", "adam")),
     Update("sgd", (1, 1, 1), bias=False),

@@ -46,7 +46,7 @@ class Backend(ABC):
 
     def __init__(self, precision: Precision = "float32") -> None:
         self.precision = precision
-        self.dtype = np.dtype(np.float64 if precision == "float64" else np.float32)
+        self.dtype: np.dtype[Any] = np.dtype(np.float64 if precision == "float64" else np.float32)
 
     @abstractmethod
     def describe(self) -> str:

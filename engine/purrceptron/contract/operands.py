@@ -1,5 +1,6 @@
 """The things that kernels take."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
@@ -27,8 +28,8 @@ class Activation(IntEnum):
 class Loss(IntEnum):
     """A loss of logits z and targets t. Each has the gradient `link(z) − t`."""
 
-    SIGMOID = 0  # log(1 + eᶻ) − t·z
-    SOFTMAX = 1  # Σ t·(log Σ eᶻ − z), where a row of targets sums to one
+    SIGMOID = 0  # −t·log p − (1 − t)·log(1 − p), with p = 1 / (1 + e⁻ᶻ)
+    SOFTMAX = 1  # −t·log p, with p = eᶻ / Σ eᶻ. A row of targets sums to one
     SQUARED = 2  # ½·(z − t)²
     POISSON = 3  # eᶻ − t·z
 
@@ -109,3 +110,4 @@ class Targets(NamedTuple):
     labels: Buffer  # step table, (steps, rows) int32
     values: Buffer  # (labels, outputs)
     weights: Buffer  # (labels,)
+    ceiling: float = math.inf  # the most that one −log p counts in the loss. The gradient knows no such limit

@@ -33,13 +33,14 @@ class Feed:
             self._projected = backend.zeros((rows, components), backend.dtype)
 
     def reserve_batch(self) -> Buffer:
-        """Return the buffer that `picked` fills. The first call allocates it, so it must precede any capture."""
+        """The buffer that `picked` fills. The first call allocates it, so it must precede any capture."""
         if self._batch is None:
             self._batch = self.backend.zeros(self._batch_shape, self.dtype)
         return self._batch
 
     def hold(self, samples: HostArray) -> Any:
-        return self.backend.hold(np.ascontiguousarray(samples, self.dtype))
+        with np.errstate(over="ignore"):  # a float too large for its type shows in the loss
+            return self.backend.hold(np.ascontiguousarray(samples, self.dtype))
 
     def stored(self, held: Any, start: int, stop: int) -> Buffer:
         """These samples, whole and in place."""

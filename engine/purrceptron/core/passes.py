@@ -1,5 +1,7 @@
 """The forward pass and the backward pass. Each row of a matrix is one sample."""
 
+# ruff: noqa: E741 (l numbers the layers, as in the textbooks)
+
 from collections.abc import Callable
 from typing import TypeAlias
 

@@ -23,6 +23,7 @@ class Problem:
     labels: HostArray
     targets: HostArray
     weights: HostArray
+    ceiling: float = np.inf  # as in `Targets`
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Step:
         self.samples = self._hold(problem.samples)
         self.targets = backend.upload(problem.targets, backend.dtype)
         self.weights = backend.upload(problem.weights, backend.dtype)
+        self.ceiling = problem.ceiling
 
         self.number = backend.zeros((1,), np.int64)
         self.picks = backend.zeros((self.batches, method.batch_size, 4), np.int32)
@@ -80,7 +82,7 @@ class Step:
     def add_gradient(self, start: int, rows: int) -> None:
         stop = min(start + self.chunk_rows, rows)
         dropout = partial(self._dropout, start) if self.method.dropout else None
-        y = Targets(self.labels[:, start:stop], self.targets, self.weights)
+        y = Targets(self.labels[:, start:stop], self.targets, self.weights, self.ceiling)
         dz = self.passes.last_dz(stop - start)
 
         a = self.passes.forward(self._inputs(start, stop), dropout)

@@ -108,7 +108,7 @@ class Trainer:
         for size in sorted(self._replays, reverse=True):  # a short batch can only be the last
             if times := int(np.count_nonzero(rows == size)):
                 self._replays[size](times)
-        return self.backend.read(self.step.losses)[slots]
+        return self.backend.read(self.step.losses).take(slots)
 
     def _record(self, losses: HostArray) -> None:
         if self.step.batches == 1:

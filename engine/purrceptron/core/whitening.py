@@ -33,7 +33,7 @@ def fit_whitening(centred: HostArray, components: int, seed: int) -> HostArray:
     # An eigenvector's sign is arbitrary. Fix it by its largest element.
     signs = np.sign(directions[np.arange(components), np.abs(directions).argmax(axis=1)])
     if not variances.any():
-        return np.zeros_like(directions)
+        return np.zeros(directions.shape)
     factors = (variances + FLOOR * variances.sum()) ** (-STRENGTH / 2)
     factors /= np.sqrt(np.mean(variances * factors**2))
     return np.asarray(directions * (signs * factors)[:, np.newaxis])

@@ -52,6 +52,10 @@ def _free_memory() -> int:
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # a container's cap, which psutil does not see
         free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if hasattr(psutil, "RLIMIT_AS"):  # `ulimit -v`, and many clusters' schedulers
+        process = psutil.Process()
+        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, max(0, cap - process.memory_info().vms))
     return free
 
 

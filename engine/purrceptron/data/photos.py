@@ -85,7 +85,7 @@ def open_photo(file: IO[bytes]) -> Image.Image:
     file.seek(0)
     start = file.read(12)
     if start[4:] in HEIC_BRANDS and not reads_heic():
-        raise DataError("HEIC needs an extra: pip install 'purrceptron[heic]'")
+        raise DataError("HEIC needs an extra: pip install '.[heic]' in Purrceptron's source folder")
     raise DataError("not an image" if start else "the file is empty")
 
 

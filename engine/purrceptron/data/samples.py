@@ -34,6 +34,8 @@ def as_samples(x: ArrayLike) -> Samples:
 
 def match_samples(x: ArrayLike, shape: tuple[int, ...], pixels: bool) -> Samples:
     """`x` as samples of this shape: uint8 for a model that was trained on `pixels`, otherwise floats."""
+    if pixels and type(x) is np.ndarray and x.dtype == np.uint8 and x.shape[1:] == shape:
+        return x  # the usual case; for one image, the checks below would show in the time
     samples = _reshaped(as_samples(x), tuple(shape))
     if pixels and samples.dtype != np.uint8:
         return _pixels_from_floats(samples)

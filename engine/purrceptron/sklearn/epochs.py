@@ -40,7 +40,8 @@ def make_method(stack: Stack, optimizer: Optimizer, batch_size: int, **settings:
 def make_trainer(backend: Backend, stack: Stack, samples: Samples, method: Method, reusable: bool) -> Trainer:
     """A `reusable` trainer serves any samples of this shape, which `Epochs.take_over` gives it."""
     count = len(samples.y)
-    own_rows = np.arange(count, dtype=np.int32), samples.y, np.ones(count)
+    ceiling = float(-np.log(np.finfo(backend.dtype).eps))  # scikit-learn clips probabilities at eps
+    own_rows = np.arange(count, dtype=np.int32), samples.y, np.ones(count), ceiling
     if reusable or issparse(samples.x):
         x = np.empty(0) if reusable else samples.x
         return Trainer(backend, stack, Problem(x, *own_rows), method, StreamedStep)

@@ -145,7 +145,7 @@ def _check_identity(found: Identity, path: StrPath, kind: str, version: int) -> 
     if found.version > version:
         raise FileError(
             f"{path} has format version {found.version}, and this Purrceptron reads up to {version}. "
-            "Upgrade it: pip install --upgrade purrceptron"
+            "Upgrade it to open the file."
         )
 
 

@@ -116,7 +116,7 @@ class Trials:
 
 
 def _objection_to_mirroring(trial: Verdicts, classes: tuple[str, ...]) -> str | None:
-    """If mirroring keeps the class, it turns as many wrong answers right as right ones wrong (McNemar's test)."""
+    """If mirroring keeps the class, it mends as many answers as it spoils (McNemar's test)."""
     lost, gained = (
         np.bincount(trial.y[changed], minlength=len(classes))
         for changed in (trial.right & ~trial.mirrored_right, ~trial.right & trial.mirrored_right)

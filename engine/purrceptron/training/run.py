@@ -67,10 +67,10 @@ class Run:
         largest = np.finfo(np.float64 if self.training.precision == "float64" else np.float32).max
         if not (np.abs(values) <= largest).all():
             losses = self.trainer.epoch_losses
-            epoch = next((number for number, loss in enumerate(losses) if not np.isfinite(loss)), len(losses))
+            epoch = min(np.count_nonzero(np.isfinite(losses)) + 1, self.training.epochs)
             raise DivergenceError(
-                f"Training diverged: the loss stopped being finite by epoch {min(epoch + 1, self.training.epochs)}. "
-                f"Try a learning rate well below {self.training.learning_rate:g}, or inputs of a smaller scale."
+                f"Training diverged: the loss stopped being finite by epoch {epoch}. Try a learning rate "
+                f"well below {self.training.learning_rate:g}, or inputs of a smaller scale."
             )
 
     def trained_stack(self, values: HostArray) -> Stack:
