@@ -1,6 +1,7 @@
 """Models in files. docs/formats.md describes the format."""
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ from purrceptron.storage.atomic import StrPath
 
 MODEL_KIND, VERSION = "model", 1
 MOST_VIEWS = 1_000
+INTEGERS, FLOATS = ("int32", "int64"), ("float32", "float64")
 
 
 class Metadata(msgspec.Struct):
@@ -30,7 +32,7 @@ class Metadata(msgspec.Struct):
     pixels: bool
     reduction: Count
     window: tuple[Count, Count, Count]
-    scale: float
+    scale: Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)]
     widths: Annotated[tuple[Count, ...], msgspec.Meta(min_length=2)]
     bias: bool
     settings: dict[str, Any]
@@ -116,13 +118,23 @@ def _check_shapes(metadata: Metadata, arrays: dict[str, HostArray]) -> None:
         shapes |= {f"weights_{number}": (outputs, widths[number]), f"bias_{number}": (outputs,)}
     for name in shapes.keys() & arrays.keys():
         array = arrays[name]
-        if array.shape != shapes[name] or array.dtype.kind != ("i" if name == "views" else "f"):
+        if array.shape != shapes[name] or array.dtype.name not in (INTEGERS if name == "views" else FLOATS):
             raise ValueError(f"{name} is {array.dtype} of shape {array.shape}, where {shapes[name]} belongs.")
         if not np.isfinite(array).all():
             raise ValueError(f"{name} is not finite.")
-    window_fits = metadata.window[2] == channels and all(np.less_equal(metadata.window, image))
+    if "views" in arrays:
+        last_view = (image[0] - metadata.window[0], image[1] - metadata.window[1], 1)
+        within = (arrays["views"] >= 0) & (arrays["views"] <= last_view)
+        window_fits = metadata.window[2] == channels and within.all()
+    else:
+        window_fits = metadata.window == image
+    if "mean" in arrays or "spread" in arrays:
+        is_table = not (metadata.pixels or as_images(metadata.shape))
+        if not (is_table and "mean" in arrays and (arrays["spread"] > 0).all()):
+            raise ValueError("its mean and spread do not fit its samples.")
     consistent = (
-        (window_fits if "views" in arrays else metadata.window == image)
+        window_fits
+        and len(set(metadata.classes)) == len(metadata.classes)
         and ("projection" in arrays or widths[0] == seen)
         and widths[-1] == (1 if len(metadata.classes) == 2 else len(metadata.classes))
     )

@@ -16,7 +16,12 @@ class Recipe:
     network: Network
     training: Training
 
-    def changed(self, **settings: Any) -> Self:
+    def __post_init__(self) -> None:
+        for name, kind in (("network", Network), ("training", Training)):
+            if not isinstance(given := getattr(self, name), kind):
+                raise SettingsError(f"{name} must be a {kind.__name__}, not a {type(given).__name__}.")
+
+    def changed(self, /, **settings: Any) -> Self:
         """Return a copy with these fields of the network and of the training replaced."""
         if unknown := [name for name in settings if name not in self.settings()]:
             raise SettingsError(f"{unknown[0]!r} is no setting. They are {', '.join(self.settings())}.")

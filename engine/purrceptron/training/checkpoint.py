@@ -15,6 +15,8 @@ from purrceptron.model_file import decode_model, encode_model, malformed
 from purrceptron.recipes import Recipe
 from purrceptron.storage import read_file, write_file
 from purrceptron.storage.atomic import StrPath
+from purrceptron.training.monitor import Monitor
+from purrceptron.training.preparation import IMAGE_SETTINGS
 
 CHECKPOINT_KIND, VERSION = "checkpoint", 1
 
@@ -32,6 +34,22 @@ class Checkpoint:
         if self.best_values is not None:
             arrays["best_values"] = self.best_values
         write_file(path, CHECKPOINT_KIND, VERSION, {"origin": self.origin, "model": metadata}, arrays)
+
+    def restore(self, monitor: Monitor) -> None:
+        """Bring a new run to this state, or raise `ValueError` if the run could never have been in it."""
+        trainer, state = monitor.run.trainer, self.state
+        size, done, begun = trainer.step.stack.layout.size, len(state.epoch_losses), len(state.batch_losses)
+        moments = (len(trainer.step.moments), size) if trainer.step.moments else (0,)
+        arrays = [*vars(state).values(), state.values if self.best_values is None else self.best_values]
+        if [array.shape for array in arrays] != [(size,), moments, (done,), (begun,), (size,)]:
+            raise ValueError("its state does not fit its network.")
+        if not all(array.dtype.kind == "f" and np.isfinite(array).all() for array in arrays):
+            raise ValueError("its state is not finite.")
+        scored = monitor.scores[-1].epoch if monitor.scores else 0
+        if not (0 <= scored <= done < monitor.next_epoch + monitor.finished and begun < trainer.step.batches):
+            raise ValueError("its scores, epochs and batches do not fit together.")
+        trainer.restore(state)
+        monitor.best_values = self.best_values
 
 
 def origin_of(data: Dataset, recipe: Recipe) -> dict[str, Any]:
@@ -52,7 +70,7 @@ def differences(before: dict[str, Any], now: dict[str, Any]) -> str:
     return "; ".join(f"{name} was {before.get(name)!r} and is now {now[name]!r}" for name in changed)
 
 
-def load_checkpoint(path: StrPath, origin: dict[str, Any]) -> Checkpoint:
+def load_checkpoint(path: StrPath, origin: dict[str, Any], data: Dataset, recipe: Recipe) -> Checkpoint:
     metadata, arrays = read_file(path, CHECKPOINT_KIND, VERSION)
     with malformed(path):
         theirs = dict(metadata["origin"])
@@ -62,4 +80,14 @@ def load_checkpoint(path: StrPath, origin: dict[str, Any]) -> Checkpoint:
         start = decode_model(metadata["model"], arrays)
     if listed := differences(theirs, origin):
         raise SettingsError(f"{path} is the checkpoint of another run: {listed}.")
+    adapted = (*IMAGE_SETTINGS, "whiten")
+    given = (data.classes, data.x.shape[1:], data.x.dtype == np.uint8, recipe.without(*adapted))
+    with malformed(path):
+        if (
+            start.classes,
+            start.intake.shape,
+            start.stack.encoding.pixels,
+            start.recipe.without(*adapted),
+        ) != given:
+            raise ValueError("its model is not that of its run.")
     return Checkpoint(origin, start, state, arrays.get("best_values"))

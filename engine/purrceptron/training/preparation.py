@@ -12,6 +12,7 @@ from purrceptron.data import Dataset, check_memory
 from purrceptron.errors import SettingsError
 from purrceptron.intake import Intake, as_images
 from purrceptron.recipes import Recipe
+from purrceptron.settings import Network
 
 IMAGE_SETTINGS = ("resolution", "crop", "mirror", "shift")
 VIEW_SPACING, VIEWS_PER_SIDE = 3, 5  # at most, in pixels and in number
@@ -32,6 +33,11 @@ def fit_intake(data: Dataset, recipe: Recipe) -> Intake:
     return Intake(shape, mean=mean, spread=np.where(np.ptp(features, axis=0) > 0, spread, 1.0))
 
 
+def check_size(network: Network) -> None:
+    """Refuse, before any trial or fit, a network that is too large whatever its inputs turn out to be."""
+    _check_memory(Layout((1, *network.hidden, 1), network.bias))
+
+
 def initial_stack(samples: HostArray, classes: int, recipe: Recipe) -> Stack:
     """`samples` have been through the intake."""
     network, training, pixels = recipe.network, recipe.training, samples.dtype == np.uint8
@@ -44,15 +50,14 @@ def initial_stack(samples: HostArray, classes: int, recipe: Recipe) -> Stack:
         mean = centred.mean(axis=0, dtype=np.float64).astype(np.float32)
         centred -= mean
         # Floats come in any unit, so they get a spread of one. Whitening does that by itself.
-        spread = float(np.sqrt(np.square(centred).mean(dtype=np.float64))) or 1.0
-        encoding = replace(encoding, offset=mean, scale=encoding.scale if pixels else 1 / spread)
+        encoding = replace(encoding, offset=mean, scale=encoding.scale if pixels else 1 / _spread(centred))
         if network.whiten:
             centred *= np.float32(encoding.scale)
             projection = fit_whitening(centred, network.whiten, training.seed)
 
     inputs = int(np.prod(window)) if projection is None else len(projection)
     layout = Layout((inputs, *network.hidden, 1 if classes == 2 else classes), network.bias)
-    check_memory(BYTES_PER_PARAMETER * layout.size, f"A network of {layout.size:,} parameters")
+    _check_memory(layout)
     values = initial_values(layout, network.init, training.seed)
     loss = Loss.SIGMOID if classes == 2 else Loss.SOFTMAX
     return Stack(layout, values, window, encoding, loss, projection=projection)
@@ -78,6 +83,15 @@ def prediction_views(slack: tuple[int, int], mirror: bool) -> HostArray | None:
 
 def slack_of(samples: HostArray, window: tuple[int, int, int]) -> tuple[int, int]:
     return samples.shape[1] - window[0], samples.shape[2] - window[1]
+
+
+def _check_memory(layout: Layout) -> None:
+    check_memory(BYTES_PER_PARAMETER * layout.size, f"A network of {layout.size:,} parameters")
+
+
+def _spread(centred: HostArray) -> float:
+    """The squares are taken in float64, as float32 would overflow or vanish."""
+    return float(np.sqrt(np.einsum("ij,ij->", centred, centred, dtype=np.float64) / centred.size)) or 1.0
 
 
 def _some_windows(samples: HostArray, window: tuple[int, int, int], recipe: Recipe) -> HostArray:

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from purrceptron.contract import Backend, HostArray
 from purrceptron.data import Dataset, check_classes, check_skipped, split
 from purrceptron.errors import DataError, SettingsError
 from purrceptron.history import History, Score
 from purrceptron.model import Model
+from purrceptron.model_file import malformed
 from purrceptron.recipes import RECIPES, Recipe
 from purrceptron.registry import open_backend
 from purrceptron.settings import Network, Training
@@ -23,7 +25,7 @@ from purrceptron.terminal import progress_bar
 from purrceptron.training.adaptation import adapt
 from purrceptron.training.checkpoint import CHECKPOINT_KIND, Checkpoint, load_checkpoint, origin_of
 from purrceptron.training.monitor import Monitor
-from purrceptron.training.preparation import fit_intake, initial_stack, prediction_views, slack_of
+from purrceptron.training.preparation import check_size, fit_intake, initial_stack, prediction_views, slack_of
 from purrceptron.training.run import Run
 
 CHECKPOINT_SECONDS = 10.0
@@ -48,6 +50,9 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, model: Model) -> None:
         super().__init__(f"Training was interrupted after {len(model.history.loss)} epochs.")
         self.model = model
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Model]]:
+        return type(self), (self.model,)
 
 
 def train(
@@ -107,7 +112,7 @@ class Session:
         if checkpoint is not None:
             check_writable(checkpoint, CHECKPOINT_KIND)
             self._origin = origin_of(data, recipe)
-            saved = load_checkpoint(checkpoint, self._origin) if resume else None
+            saved = load_checkpoint(checkpoint, self._origin, data, recipe) if resume else None
 
         held_out = None
         if fraction := recipe.training.validation_fraction:
@@ -122,9 +127,9 @@ class Session:
         self.run = Run(backend, start.stack, samples, data.y, len(data.classes), start.recipe.training)
         validation = (start.intake.prepare(held_out.x), held_out.y) if held_out else None
         self.monitor = Monitor(self.run, validation, list(start.history.scores))
-        if saved:
-            self.run.trainer.restore(saved.state)
-            self.monitor.best_values = saved.best_values
+        if saved and checkpoint is not None:
+            with malformed(checkpoint):
+                saved.restore(self.monitor)
 
     def advance(self) -> Iterator[Progress]:
         trainer, monitor = self.run.trainer, self.monitor
@@ -165,6 +170,7 @@ class Session:
 
 def _untrained_model(data: Dataset, recipe: Recipe, backend: Backend) -> tuple[Model, HostArray]:
     """Return it with the training samples, after its intake."""
+    check_size(recipe.network)
     recipe, decisions = adapt(data, recipe, backend) if recipe.training.adapt else (recipe, [])
     for decision in decisions:
         log.info(decision)
@@ -177,7 +183,7 @@ def _untrained_model(data: Dataset, recipe: Recipe, backend: Backend) -> tuple[M
 
 @contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C into an event, so that it cannot fall within a step. A second one acts at once."""
+    """Turn the first Ctrl-C into an event, so that it cannot fall within a step. A second acts at once."""
     event, usual = threading.Event(), signal.default_int_handler
     if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) != usual:
         yield event

@@ -1,0 +1,124 @@
+"""Every kernel of the CPU backends against the reference in float64, between guard cells."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from purrceptron.conformance import CASES, LARGE_CASES, TOLERANCE, Backward, Forward, Gradient, Rig, check
+from purrceptron.conformance.elementwise import Dropout, Gather, Losses, Update
+from purrceptron.conformance.products import Coefficients
+from purrceptron.contract import Activation, Loss
+from purrceptron.errors import BackendError
+from purrceptron.registry import open_backend
+
+every_precision = pytest.mark.parametrize("precision", TOLERANCE)
+
+flags, few = st.booleans(), st.integers(1, 12)
+sizes = st.integers(1, 20) | st.integers(1, 300) | st.sampled_from([63, 64, 65, 255, 256, 257, 513, 1_025])
+# A lone sum can cancel to nearly nothing, and a bound on the norm then says nothing of the kernel.
+shapes = st.tuples(sizes, sizes, sizes).filter(lambda shape: np.prod(shape) // max(shape) >= 4)
+inputs = st.sampled_from(["floats", "sparse", "pixels", "scan"])
+factors, activations = st.sampled_from(["normal", "sparse", "dead"]), st.sampled_from(Activation)
+
+
+def products(kernel, **options):
+    return shapes.flatmap(lambda shape: st.builds(kernel, *map(st.just, shape), factor=factors, **options))
+
+
+@st.composite
+def gathers(draw):
+    image = (draw(st.integers(1, 40)), draw(st.integers(1, 40)), draw(st.integers(1, 4)))
+    window = tuple(draw(st.integers(1, side)) for side in image[:2])
+    return Gather(draw(st.integers(1, 70)), image, window, draw(st.integers(0, 50)), draw(flags), draw(flags))
+
+
+DRAWN = {
+    "forward": products(Forward, data=inputs, centred=flags, bias=flags, activation=activations),
+    "backward": products(Backward, activation=activations),
+    "gradient": products(Gradient, data=inputs, centred=flags, bias=flags, accumulate=flags),
+    "coefficients": st.builds(Coefficients, sizes, sizes, flags),
+    "losses": st.builds(Losses, st.sampled_from(Loss), sizes, sizes),
+    "updates": st.builds(
+        Update, st.sampled_from(["sgd", "momentum", "nesterov", "adam"]), shapes, flags, flags
+    ),
+    "gather": gathers(),
+    "dropout": st.builds(
+        Dropout, sizes, sizes, st.sampled_from([0.01, 0.5, 0.9]), st.integers(0, 2**33), flags
+    ),
+}
+
+
+@every_precision
+@pytest.mark.parametrize("replayed", [False, True], ids=["called", "replayed"])
+@pytest.mark.parametrize("cases", [CASES, LARGE_CASES], ids=["small", "large"])
+def test_the_table_of_cases(cpu, precision, cases, replayed):
+    for case in cases:
+        check(case, open_backend(cpu, precision), replayed=replayed)
+
+
+@every_precision
+@pytest.mark.parametrize("kernel", DRAWN)
+def test_any_shape(cpu, precision, kernel):
+    @given(DRAWN[kernel])
+    def holds(case):
+        check(case, open_backend(cpu, precision))
+
+    holds()
+
+
+def bits_of(case, backend, replays=1):
+    trial = case.prepare(Rig(backend))
+    backend.capture(trial.run)(replays)
+    return [backend.read(output.buffer).tobytes() for output in trial.outputs]
+
+
+@every_precision
+def test_the_number_of_threads_changes_no_bit(precision, monkeypatch):
+    def bits_with(threads, case):
+        monkeypatch.setenv("PURRCEPTRON_THREADS", str(threads))
+        backend = open_backend("numba", precision)
+        assert f"{threads} thread" in backend.describe()
+        return bits_of(case, backend)
+
+    for case in CASES + LARGE_CASES:
+        alone = bits_with(1, case)
+        assert [threads for threads in (2, 5, 64) if bits_with(threads, case) != alone] == [], case
+
+
+@pytest.mark.parametrize("setting", ["0", "-1", "1.5", "many"])
+def test_a_wrong_number_of_threads_is_named(setting, monkeypatch):
+    monkeypatch.setenv("PURRCEPTRON_THREADS", setting)
+    with pytest.raises(BackendError, match=f"PURRCEPTRON_THREADS.*{setting}"):
+        open_backend("numba")
+
+
+@pytest.mark.parametrize("replays", [0, 1, 3])
+def test_a_capture_runs_only_when_replayed_and_as_often(cpu, replays):
+    case, backend = Update("adam", (203, 70, 67), pixels=True), open_backend(cpu)
+    called = case.prepare(Rig(backend))
+    for _ in range(replays):
+        called.run()
+    expected = [backend.read(output.buffer).tobytes() for output in called.outputs]
+    assert bits_of(case, backend, replays) == expected
+
+
+def test_a_capture_of_nothing_does_nothing(cpu):
+    backend = open_backend(cpu)
+    step = backend.zeros((1,), np.int64)
+    backend.advance(step)
+    backend.capture(lambda: None)(3)
+    assert backend.read(step) == [1]
+
+
+def test_dropout_keeps_the_mean_and_draws_anew_for_each_key_and_step(cpu):
+    backend = open_backend(cpu)
+    ones, out = backend.upload(np.ones((300, 300)), np.float32), backend.zeros((300, 300), np.float32)
+    results = []
+    for key, step in [(0, 0), (0, 1), (1, 0), (2, 1)]:
+        backend.dropout(ones, 0.75, key, 0, backend.upload(np.array([step]), np.int64), out)
+        results.append(backend.read(out).ravel())
+    assert set(np.unique(results)) == {0, 4}
+    # Each bound is about five standard errors.
+    assert np.mean(results, axis=1) == pytest.approx(1, abs=0.03)
+    assert np.corrcoef(results) == pytest.approx(np.eye(4), abs=0.017)
