@@ -35,6 +35,14 @@ class Checkpoint:
             arrays["best_values"] = self.best_values
         write_file(path, CHECKPOINT_KIND, VERSION, {"origin": self.origin, "model": metadata}, arrays)
 
+    def check_start(self, data: Dataset, recipe: Recipe) -> None:
+        """Raise `ValueError` unless a run of this recipe on this data could have made `start`."""
+        start, adapted = self.start, (*IMAGE_SETTINGS, "whiten")
+        found = (start.classes, start.intake.shape, start.stack.encoding.pixels)
+        wanted = (data.classes, data.x.shape[1:], data.x.dtype == np.uint8)
+        if found != wanted or start.recipe.without(*adapted) != recipe.without(*adapted):
+            raise ValueError("its model is not that of its run.")
+
     def restore(self, monitor: Monitor) -> None:
         """Bring a new run to this state, or raise `ValueError` if the run could never have been in it."""
         trainer, state = monitor.run.trainer, self.state
@@ -70,7 +78,7 @@ def differences(before: dict[str, Any], now: dict[str, Any]) -> str:
     return "; ".join(f"{name} was {before.get(name)!r} and is now {now[name]!r}" for name in changed)
 
 
-def load_checkpoint(path: StrPath, origin: dict[str, Any], data: Dataset, recipe: Recipe) -> Checkpoint:
+def load_checkpoint(path: StrPath, origin: dict[str, Any]) -> Checkpoint:
     metadata, arrays = read_file(path, CHECKPOINT_KIND, VERSION)
     with malformed(path):
         theirs = dict(metadata["origin"])
@@ -80,14 +88,4 @@ def load_checkpoint(path: StrPath, origin: dict[str, Any], data: Dataset, recipe
         start = decode_model(metadata["model"], arrays)
     if listed := differences(theirs, origin):
         raise SettingsError(f"{path} is the checkpoint of another run: {listed}.")
-    adapted = (*IMAGE_SETTINGS, "whiten")
-    given = (data.classes, data.x.shape[1:], data.x.dtype == np.uint8, recipe.without(*adapted))
-    with malformed(path):
-        if (
-            start.classes,
-            start.intake.shape,
-            start.stack.encoding.pixels,
-            start.recipe.without(*adapted),
-        ) != given:
-            raise ValueError("its model is not that of its run.")
     return Checkpoint(origin, start, state, arrays.get("best_values"))

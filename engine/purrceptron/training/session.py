@@ -112,7 +112,10 @@ class Session:
         if checkpoint is not None:
             check_writable(checkpoint, CHECKPOINT_KIND)
             self._origin = origin_of(data, recipe)
-            saved = load_checkpoint(checkpoint, self._origin, data, recipe) if resume else None
+            if resume:
+                saved = load_checkpoint(checkpoint, self._origin)
+                with malformed(checkpoint):
+                    saved.check_start(data, recipe)
 
         held_out = None
         if fraction := recipe.training.validation_fraction:
