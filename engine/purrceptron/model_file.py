@@ -125,7 +125,7 @@ def _check_shapes(metadata: Metadata, arrays: dict[str, HostArray]) -> None:
     if "views" in arrays:
         last_view = (image[0] - metadata.window[0], image[1] - metadata.window[1], 1)
         within = (arrays["views"] >= 0) & (arrays["views"] <= last_view)
-        window_fits = metadata.window[2] == channels and within.all()
+        window_fits = metadata.window[2] == channels and bool(within.all())
     else:
         window_fits = metadata.window == image
     if "mean" in arrays or "spread" in arrays:

@@ -99,13 +99,14 @@ def test_the_bar_shows_in_a_notebook(run_python):
     script = """
         from jupyter_client.manager import run_kernel
 
-        cell = "from tests.engine.samples import *; model = train(noise(), epochs=300)"
+        cell = "import time; from tests.engine.samples import noise, train; "
+        cell += "model = train(noise(), options={'callback': lambda now: time.sleep(2 * (now.epoch == 7))})"
         with run_kernel() as kernel:
-            reply = kernel.execute_interactive(cell, output_hook=lambda message: print(message["content"]))
+            reply = kernel.execute_interactive(cell, timeout=120, output_hook=print)
         assert reply["content"]["status"] == "ok"
     """
     shown = run_python(script).stdout
-    assert "300/300" in shown
+    assert "7/10" in shown
     assert "Warning" not in shown
 
 

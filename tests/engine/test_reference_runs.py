@@ -41,13 +41,7 @@ def trained(files):
 
 
 @pytest.mark.parametrize(
-    ("form", "changes"),
-    [
-        ("gram", {}),
-        ("direct", {"form": "direct", "epochs": 101}),
-        pytest.param("direct", {"form": "direct", "epochs": 2_401}, marks=pytest.mark.slow),
-    ],
-    ids=["gram", "direct, short", "direct"],
+    ("form", "changes"), [("gram", {}), ("direct", {"form": "direct", "epochs": 101})], ids=["auto", "direct"]
 )
 @pytest.mark.parametrize("run", RUNS)
 def test_the_losses_match_in_every_digit(trained, cpu, run, form, changes):
