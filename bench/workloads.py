@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from purrceptron.contract import Layout
-from purrceptron.core.stack import initial_values
+from purrceptron.core.initialization import initial_values
 
 DEEP = (32, 64, 128, 256, 512)
 

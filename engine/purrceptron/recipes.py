@@ -40,14 +40,14 @@ class Recipe:
 BLANK = Recipe(Network(), Training())
 
 DEFAULT = Recipe(
-    Network(hidden=(512, 256, 256), resolution=32, crop=0.8125, center=True, whiten=300),
+    Network(hidden=(512, 256, 256), init="local", resolution=32, crop=0.8125, center=True, whiten=300),
     Training(
         "adamw",
         0.002,
         epochs=100,
         batch_size=128,
         schedule="one-cycle",
-        weight_decay=0.2,
+        weight_decay=0.1,
         balance_classes=True,
         mirror=True,
         shift=1,
@@ -58,12 +58,12 @@ DEFAULT = Recipe(
 RECIPES = {
     "default": DEFAULT,
     "thorough": DEFAULT.changed(
-        hidden=(1_024, 512, 512),
+        hidden=(2_048, 384, 256),
         crop=0.75,
-        whiten=400,
-        epochs=800,
+        whiten=450,
+        epochs=350,
         batch_size=256,
-        weight_decay=0.3,
+        weight_decay=0.08,
         precision="mixed",
     ),
     "cat-vs-noncat": Recipe(

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from purrceptron.contract import Precision
-from purrceptron.core.stack import Init
+from purrceptron.core.initialization import Init
 from purrceptron.errors import SettingsError
 
 Count = Annotated[int, Meta(ge=1)]

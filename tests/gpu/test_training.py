@@ -11,8 +11,9 @@ import purrceptron as pc
 from purrceptron.conformance import relative_error
 from purrceptron.contract import Encoding, Layout, Loss
 from purrceptron.core.feed import make_picks
+from purrceptron.core.initialization import initial_values
 from purrceptron.core.optimizers import Adam, Sgd
-from purrceptron.core.stack import Stack, initial_values
+from purrceptron.core.stack import Stack
 from purrceptron.core.step import Method, Problem
 from purrceptron.core.trainer import Trainer
 from purrceptron_cupy import CupyBackend

@@ -1,14 +1,8 @@
 """A network on the host: all that the device needs to run it."""
 
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Literal, TypeAlias
-
-import numpy as np
 
 from purrceptron.contract import Activation, Backend, Encoding, HostArray, Layout, Loss, Parameters
-
-Init: TypeAlias = Literal["small", "lecun", "he"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +28,3 @@ class Stack:
         """Put the dense layers on the device."""
         encoding = self.encoding if self.projection is None else Encoding()
         return backend.parameters(self.layout, self.values, encoding)
-
-
-def initial_values(layout: Layout, init: Init, seed: int) -> HostArray:
-    """Draw normal weights, layer by layer. Biases start at zero."""
-    random = np.random.RandomState(seed)
-    values = np.zeros(layout.size)
-    for layer, (inputs, outputs) in zip(layout.split(values), pairwise(layout.widths), strict=True):
-        spread = {"small": 0.01, "lecun": np.sqrt(1 / inputs), "he": np.sqrt(2 / inputs)}[init]
-        np.multiply(random.randn(outputs, inputs), spread, out=layer.weights)
-    return values

@@ -99,7 +99,6 @@ class Trials:
         samples, y = self._samples[~held_out], self._y[~held_out]
         small = Recipe(recipe.network, TRIAL_TRAINING).changed(
             hidden=(128,),
-            init="he",
             center=True,
             whiten=recipe.network.whiten and min(recipe.network.whiten, TRIAL_COMPONENTS),
             epochs=min(TRIAL_EPOCHS, -(-TRIAL_STEPS * TRIAL_BATCH // len(y))),

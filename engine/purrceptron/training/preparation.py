@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 
 from purrceptron.contract import Encoding, HostArray, Layout, Loss
-from purrceptron.core.stack import Stack, initial_values
+from purrceptron.core.initialization import initial_values, localize
+from purrceptron.core.stack import Stack
 from purrceptron.core.whitening import fit_whitening
 from purrceptron.data import Dataset, check_memory
 from purrceptron.errors import SettingsError
@@ -60,7 +61,10 @@ def initial_stack(samples: HostArray, classes: int, recipe: Recipe) -> Stack:
     _check_memory(layout)
     values = initial_values(layout, network.init, training.seed)
     loss = Loss.SIGMOID if classes == 2 else Loss.SOFTMAX
-    return Stack(layout, values, window, encoding, loss, projection=projection)
+    stack = Stack(layout, values, window, encoding, loss, projection=projection)
+    if network.init == "local" and network.hidden and height * width > 1:
+        localize(stack, training.seed)
+    return stack
 
 
 def draw_views(
