@@ -14,14 +14,14 @@ pytestmark = [
     pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the targets are x86's"),
 ]
 
-CHECK_THE_TABLE = """
+TEST_THE_KERNELS = """
     import sys
-    from purrceptron.conformance import CASES, LARGE_CASES, check
+    import pytest
     from purrceptron_numba import NumbaBackend
 
-    for case in CASES + LARGE_CASES:
-        check(case, NumbaBackend(sys.argv[1]))
     print(NumbaBackend().describe())
+    chosen = f"{sys.argv[1]} and not numpy and not replayed"
+    sys.exit(pytest.main(["tests/backends/test_kernels.py", "-qk", chosen, "-rP", "-p", "no:cacheprovider"]))
 """
 PRINT_A_TILE = """
     import sys
@@ -70,9 +70,9 @@ AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512vl,+avx512dq"
 def test_a_lesser_processor(run_python, processor, features, needs, name, precision):
     if not llvmlite.binding.get_host_cpu_features().get(needs):
         pytest.skip(f"this processor lacks {needs}")
-    result = run_python(CHECK_THE_TABLE, precision, NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES=features)
+    result = run_python(TEST_THE_KERNELS, precision, NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES=features)
     assert f"CPU, {name}," in result.stdout
-    assert "wrong" not in result.stderr
+    assert "products wrong" not in result.stdout
 
 
 @pytest.mark.parametrize("precision", ["float32", "mixed"])
