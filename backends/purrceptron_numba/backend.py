@@ -24,7 +24,7 @@ from purrceptron.contract import (
 from purrceptron_numba.kernels import batches, elementwise
 from purrceptron_numba.kernels.epilogue import make_epilogue
 from purrceptron_numba.kernels.floats import FloatProducts, Panels
-from purrceptron_numba.kernels.grid import (
+from purrceptron_numba.kernels.grid import PREDICTION_BYTES, (
     Axis,
     chunk_rows,
 )
@@ -72,6 +72,11 @@ class NumbaBackend(Backend):
 
     def chunk_rows(self, layout: Layout, pixels: bool) -> int:
         return chunk_rows(layout.row_bytes(pixels, self.dtype.itemsize), layout.widths[1])
+
+    def prediction_rows(self, layout: Layout, pixels: bool) -> int:
+        """Queuing a chunk takes Python about a third of a millisecond, so they are large."""
+        rows = PREDICTION_BYTES // layout.row_bytes(pixels, self.dtype.itemsize)
+        return max(rows, self.chunk_rows(layout, pixels))
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
         return aligned_zeros(shape, dtype)

@@ -24,7 +24,7 @@ PACKED_BLOCK = (64, 1_024)  # weights that are updated and packed in one go
 
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
 PARTIAL_GRADIENTS = 2**18  # values, in all the parts of a gradient that is summed in parts
-CHUNK_BYTES = 6 * 2**20
+CHUNK_BYTES, PREDICTION_BYTES = 6 * 2**20, 80 * 2**20
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
 TASKS_PER_THREAD = 2  # so that a slow thread does not keep the others waiting long

@@ -56,6 +56,10 @@ class Backend(ABC):
     def chunk_rows(self, layout: Layout, pixels: bool) -> int:
         """Return how many rows should go through these layers at a time. It must not depend on threads."""
 
+    def prediction_rows(self, layout: Layout, pixels: bool) -> int:
+        """The same where no backward pass follows, and the calls are not captured."""
+        return self.chunk_rows(layout, pixels)
+
     # Memory
 
     @abstractmethod

@@ -19,8 +19,7 @@ class Predictor:
     def __init__(self, backend: Backend, stack: Stack, parameters: Parameters | None = None) -> None:
         """Given `parameters` that are being trained, it follows them."""
         self.backend, self._stack = backend, stack
-        # With no backward pass to come, a chunk need not stay in cache.
-        self._rows = min(4 * stack.chunk_rows(backend), MOST_ROWS)
+        self._rows = min(backend.prediction_rows(*stack.path), MOST_ROWS)
         self._feed = Feed(backend, stack, self._rows)
         self._passes = Forward(backend, parameters or stack.place(backend), stack.activation, self._rows)
         self._lock = threading.Lock()

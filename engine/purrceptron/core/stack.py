@@ -17,12 +17,11 @@ class Stack:
     activation: Activation = Activation.RELU
     projection: HostArray | None = None  # a frozen linear layer, (components, features)
 
-    def chunk_rows(self, backend: Backend) -> int:
-        """How many samples should go through at a time. To that end the projection counts as a layer."""
-        widths = (
-            self.layout.widths if self.projection is None else (self.projection.shape[1], *self.layout.widths)
-        )
-        return backend.chunk_rows(Layout(widths, self.layout.bias), self.encoding.pixels)
+    @property
+    def path(self) -> tuple[Layout, bool]:
+        """What a backend sizes chunks by: all that a sample goes through, and whether it is pixels."""
+        front = () if self.projection is None else (self.projection.shape[1],)
+        return Layout((*front, *self.layout.widths), self.layout.bias), self.encoding.pixels
 
     def place(self, backend: Backend) -> Parameters:
         """Put the dense layers on the device."""

@@ -98,7 +98,7 @@ class Step:
         self.backend.advance(self.number)
 
     def _most_rows(self) -> int:
-        return self.stack.chunk_rows(self.backend)
+        return self.backend.chunk_rows(*self.stack.path)
 
     def _hold(self, samples: HostArray) -> Any:
         return self.feed.hold(samples)
