@@ -24,10 +24,7 @@ from purrceptron.contract import (
 from purrceptron_numba.kernels import batches, elementwise
 from purrceptron_numba.kernels.epilogue import make_epilogue
 from purrceptron_numba.kernels.floats import FloatProducts, Panels
-from purrceptron_numba.kernels.grid import PREDICTION_BYTES, (
-    Axis,
-    chunk_rows,
-)
+from purrceptron_numba.kernels.grid import PREDICTION_BYTES, Axis, chunk_rows
 from purrceptron_numba.kernels.limbs import LimbProducts
 from purrceptron_numba.kernels.losses import loss_stages, penalty_stages
 from purrceptron_numba.kernels.resources import Resources

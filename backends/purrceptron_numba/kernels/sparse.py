@@ -21,6 +21,8 @@ from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import Tile, multiply, sparse_tile
 
+RUN = 32  # blocks that are summed apart from the rest: one long float32 sum would drift
+
 
 @dataclass(frozen=True)
 class SparseProducts:
@@ -84,5 +86,8 @@ def _gradient(
             pack_across(strip, offset[start : start + tile.width], 1, panel)
             for unit in range(top, bottom):
                 a, row = entries[block, unit : unit + 1], sums[unit - top :, start - left :]
-                multiply(tile, a, entries.strides[2], panel[0, : counts[block, unit]], row, block > 0)
-    finish(epilogue, sums, top, left, out[top:bottom, left:right])
+                multiply(tile, a, entries.strides[2], panel[0, : counts[block, unit]], row, block % RUN > 0)
+        if block % RUN == RUN - 1 or block == len(entries) - 1:
+            scale, bias, floor, gate, accumulate = epilogue
+            adding = Epilogue(scale, bias, floor, gate, accumulate or block >= RUN)
+            finish(adding, sums, top, left, out[top:bottom, left:right])

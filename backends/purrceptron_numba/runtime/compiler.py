@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import logging
+import pickle
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -49,7 +50,7 @@ def compile_native(template: Callable[..., Any], signature: Any, variant: object
     function.__qualname__ = f"{template.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}"
     try:
         return numba.cfunc(signature, cache=True, **OPTIONS)(function)
-    except (RuntimeError, OSError):  # no folder can be written, or the disk is full
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):  # no folder, no room, or a cut file
         return numba.cfunc(signature, **OPTIONS)(function)
 
 
