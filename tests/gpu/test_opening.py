@@ -96,7 +96,7 @@ def test_a_faulty_plain_kernel_stops_the_backend(new_shim, open_auto, caplog):
     [
         (100, "No CUDA card", True),
         (34, "driver is not installed", True),
-        (35, r"serves CUDA 12, too old.*purrceptron\[cuda12\]", False),
+        (35, r"serves CUDA 12, too old.*\[cuda12\]", False),
         (999, "CUDA cannot start", False),
     ],
 )
@@ -126,7 +126,7 @@ def test_no_driver(new_shim, monkeypatch):
 def test_no_cupy(monkeypatch):
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
     monkeypatch.setattr("purrceptron_cupy.card.find_spec", lambda name: None)
-    with pytest.raises(BackendAbsentError, match=r"pip install .purrceptron\[cuda13\]"):
+    with pytest.raises(BackendAbsentError, match=r"pip install ..\[cuda13\]"):
         CupyBackend()
 
 

@@ -61,7 +61,11 @@ def test_precision(given, precision, kept, digits):
     assert len(few) < FEW_ROWS < len(many)
     assert few.dtype == many.dtype == kept
     assert_allclose(many[: len(x)], few, atol=1e-5)
-    assert_allclose(model.loss_curve_, small().fit(x.astype(float), y).loss_curve_, rtol=1e-2)
+    # The dtype sets where the loss is clipped, so the curve to match is scikit-learn's own in that dtype.
+    theirs = neural_network.MLPClassifier()
+    settings = {name: value for name, value in model.get_params().items() if name in vars(theirs)}
+    theirs.set_params(**settings).fit(x.astype(kept), y)
+    assert_allclose(model.loss_curve_, theirs.loss_curve_, rtol=1e-2)
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 5, 3: 0.1}])
