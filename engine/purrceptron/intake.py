@@ -24,6 +24,7 @@ class Intake:
     mean: HostArray | None = None  # features that are no images become (x − mean) / spread
     spread: HostArray | None = None
     views: HostArray | None = None  # a prediction is the mean logit of these windows: (top, left, mirrored)
+    peaks: tuple[float, float] | None = None  # the scale of float training samples, as `peaks_of` gives it
 
     def prepare(self, x: HostArray) -> HostArray:
         """Return (samples, height, width, channels). Features that are no images stand as channels."""

@@ -14,13 +14,14 @@ from purrceptron import data as datasets
 from purrceptron.contract import Affine, Backend, HostArray
 from purrceptron.core.predictor import Predictor
 from purrceptron.core.stack import Stack
-from purrceptron.data import Dataset, ImageSettings, match_samples
+from purrceptron.data import Dataset, ImageSettings, label_values, match_samples
 from purrceptron.errors import DataError, SettingsError
 from purrceptron.evaluation import Evaluation, probabilities_of
 from purrceptron.history import History
 from purrceptron.intake import Intake
 from purrceptron.recipes import Recipe
 from purrceptron.registry import open_backend, requested_backend
+from purrceptron.storage.atomic import StrPath
 
 BackendChoice = str | Backend | None
 
@@ -58,11 +59,17 @@ class Model:
         return probabilities_of(logits)
 
     def predict(self, x: Any, *, backend: BackendChoice = None) -> HostArray:
-        """Return the name of each sample's likeliest class."""
-        return np.asarray(np.array(self.classes)[self.predict_proba(x, backend=backend).argmax(axis=1)])
+        """Return each sample's likeliest class: an integer or a boolean if all are such, else its name."""
+        return np.asarray(label_values(self.classes)[self.predict_proba(x, backend=backend).argmax(axis=1)])
 
-    def evaluate(self, data: Dataset, *, backend: BackendChoice = None) -> Evaluation:
-        """Score the model on labelled samples, whose classes are matched to its own by name."""
+    def evaluate(self, data: Dataset | StrPath, *, backend: BackendChoice = None) -> Evaluation:
+        """Score the model on labelled samples, or on a source's test split. Classes are matched by name."""
+        if isinstance(data, str | os.PathLike):
+            data = datasets.load_dataset(
+                data, settings=self.image_settings, classes=self.classes, split="test"
+            )
+        if not isinstance(data, Dataset):
+            raise DataError(f"evaluate takes a path or a Dataset(x, y), not a {type(data).__name__}.")
         y = data.with_classes(self.classes).y
         return Evaluation.of(self.predict_proba(data.x, backend=backend), y, self.classes)
 
@@ -85,7 +92,7 @@ class Model:
             raise SettingsError("The weights and biases must be finite.")
         self.stack, self._predictors = replace(self.stack, values=values), {}
 
-    def save(self, path: str | os.PathLike[str], *, replace: bool = True) -> Path:
+    def save(self, path: StrPath, *, replace: bool = True) -> Path:
         """Write the model, whole or not at all. With `replace=False`, take the first free name."""
         from purrceptron.model_file import save_model
 
@@ -110,11 +117,11 @@ class Model:
         return "\n".join(lines)
 
     def _samples_of(self, x: Any) -> HostArray:
-        if _is_image(x) or (isinstance(x, list | tuple) and x and _is_image(x[0])):
-            x, _, skipped = datasets.read_images(x, self.photo_settings())
-            if skipped:  # leaving it out would shift every later row
-                raise DataError(f"Cannot read {skipped[0].path!r}: {skipped[0].reason}.")
-        return match_samples(x, self.intake.shape, self.stack.encoding.pixels)
+        if _is_image(x):
+            x = [x]
+        if isinstance(x, list | tuple) and any(map(_is_image, x)):
+            x = datasets.read_images(x, self.photo_settings())
+        return match_samples(x, self.intake.shape, self.stack.encoding.pixels, self.intake.peaks)
 
     def photo_settings(self) -> ImageSettings:
         """`image_settings`, or an error that says why there are none."""

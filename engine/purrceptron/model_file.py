@@ -38,6 +38,7 @@ class Metadata(msgspec.Struct):
     settings: dict[str, Any]
     history: History
     image_settings: Any = None  # for other readers; it follows from `shape` and `pixels`
+    peaks: tuple[float, float] | None = None
 
 
 def save_model(model: Model, path: StrPath, replace: bool) -> Path:
@@ -67,6 +68,7 @@ def encode_model(model: Model) -> tuple[dict[str, Any], dict[str, HostArray]]:
         model.recipe.settings(),
         model.history,
         model.image_settings,
+        intake.peaks,
     )
     arrays = {
         "mean": intake.mean,
@@ -94,7 +96,9 @@ def decode_model(fields: dict[str, Any], arrays: dict[str, HostArray]) -> Model:
         Loss.SIGMOID if len(metadata.classes) == 2 else Loss.SOFTMAX,
         projection=arrays.get("projection"),
     )
-    intake = Intake(metadata.shape, metadata.reduction, *map(arrays.get, ("mean", "spread", "views")))
+    intake = Intake(
+        metadata.shape, metadata.reduction, *map(arrays.get, ("mean", "spread", "views")), metadata.peaks
+    )
     return Model(metadata.classes, BLANK.changed(**metadata.settings), intake, stack, metadata.history)
 
 

@@ -36,6 +36,7 @@ def test_prepare_says_which_split_it_stored(run):
     assert "only train was stored" in run("prepare", "set", "data.h5").err
     assert "only val was stored" in run("prepare", "set", "data.h5", "--split", "test").err
     assert len(pc.load_dataset("data.h5")) == 4
+    assert "only one labelled part" in run("prepare", "set/train", "data.h5", "--split", "test").err
 
 
 def test_backends_lists_a_broken_one_beside_the_others(run, monkeypatch):

@@ -51,7 +51,10 @@ def test_ctrl_c_leaves_a_model_and_a_checkpoint_that_ends_with_the_same_bits(run
     assert len(pc.load_model("pets.interrupted.h5").history.loss) in (2, 3)
 
     Path("pets.h5").unlink()
-    assert run("train", photos, *NOISY, "--out", "pets.h5", "--resume").err == ""
+    assert (
+        run("train", photos, *NOISY, "--out", "pets.h5", "--resume").err
+        == "Classes: dark (20), light (20).\n"
+    )
     assert Path("pets.h5").read_bytes() == unbroken
     assert checkpoints() == []
 

@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -149,3 +150,44 @@ def test_a_run_that_learns_nothing_names_the_cause(run):
     assert "hardly moved" in warning("--learning-rate", 1e-9)
     assert "does not carry over" in warning("--optimizer", "adam", "--learning-rate", 0.01, "--epochs", 100)
     assert "well below 5" in warning("--optimizer", "adam", "--learning-rate", 5, "--set", "center=false")
+
+
+def test_the_classes_are_shown_and_a_number_may_start_with_its_point(run, photos):
+    result = run("train", photos, *QUICK, "--set", "dropout=.2", "--json")
+    assert result.json["settings"]["dropout"] == 0.2
+    assert "Classes: dark (20), light (20)." in result.err
+
+
+def test_an_unknown_class_in_the_test_split_is_named(run, model):
+    write_shades(Path("set/train"))
+    write_shades(Path("set/test"), ["darks"], each=2)
+    assert run("train", "set", *QUICK).is_error("Unknown class 'darks'")
+    assert run("evaluate", model, "set").is_error("Unknown class 'darks'")
+
+
+@pytest.mark.parametrize("stage", ["cli.loading.load_parts", "training.session.Session"])
+def test_an_early_interrupt_says_that_nothing_was_saved(run, photos, stage, monkeypatch):
+    monkeypatch.setattr(
+        f"purrceptron.{stage}", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None)
+    )
+    result = run("train", photos, *QUICK)
+    assert (result.status, list(Path().iterdir())) == (130, [photos])
+    assert "Nothing was saved" in result.err
+
+
+@pytest.mark.parametrize("recipe", ["default", "dogs-vs-cats"])
+@pytest.mark.parametrize("batch", ["8", "full"])
+def test_divergence_gives_advice_and_no_warning_from_numpy(run, photos, recipe, batch):
+    flags = [
+        "--recipe",
+        recipe,
+        "--size",
+        8,
+        "--hidden",
+        "8,8",
+        "--batch-size",
+        batch,
+        "--set",
+        "adapt=false",
+    ]
+    assert run("train", photos, *flags, "--optimizer", "sgd", "--learning-rate", 1e30).is_error("diverged")

@@ -90,3 +90,13 @@ def test_names_stay_text(run):
     assert table.out.splitlines()[-1].startswith(r"[red]\x1b[2J\nb ")
     assert as_csv.out.splitlines()[1].startswith(r"'@\x1b]0;title\x07\n.png,'=1+1,")
     assert [(row["path"], list(row["probabilities"])) for row in as_json.json] == [(file, classes)]
+
+
+def test_one_class_folder_is_scored(run, photos, model):
+    assert run("evaluate", model, photos / "light", "--json").json["confusion"] == [[0, 0], [0, 20]]
+
+
+def test_csv_with_no_standard_output(run, photos, model, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", None)
+        assert run("predict", model, photos, "--csv") == (0, "", "")

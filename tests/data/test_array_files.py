@@ -86,3 +86,15 @@ def test_no_other_file_is_read(way, tmp_path):
 def test_catvnoncat(real_data):
     data = load_dataset(real_data / "train_catvnoncat.h5")
     assert (data.x.shape, data.classes, data.y.sum()) == ((209, 64, 64, 3), ("non-cat", "cat"), 72)
+
+
+def test_an_hdf5_file_with_a_user_block(tmp_path):
+    with h5py.File(tmp_path / "data.h5", "w", userblock_size=512) as file:
+        file["x"], file["y"] = [[0.5], [1.5]], [1, 0]
+    assert load_dataset(tmp_path / "data.h5").x.tolist() == [[0.5], [1.5]]
+
+
+def test_training_arrays_that_stand_in_for_a_test_say_so(tmp_path, caplog):
+    np.savez(tmp_path / "data.npz", train_set_x=[[0.5], [1.5]], train_set_y=[1, 0])
+    assert len(load_dataset(tmp_path / "data.npz", split="test")) == 2
+    assert "the train split stands in" in caplog.text

@@ -4,7 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from purrceptron.data import Dataset, ImageSettings, as_samples, match_samples
+from purrceptron.data import Dataset, ImageSettings, match_samples
+from purrceptron.data.samples import as_samples
 from purrceptron.errors import DataError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 5, 6, 3), np.uint8)
@@ -42,6 +43,23 @@ def test_given_classes_keep_their_order(y):
 
 
 @pytest.mark.parametrize(
+    ("y", "classes", "names"),
+    [
+        (Y + 1, [1, 2, 3], ["2", "1"]),
+        (Y + 1, np.array([3, 2, 1]), ["2", "1"]),
+        (2 * Y - 1, [1, -1], ["1", "-1"]),
+        (2 * Y - 1, ["1", "-1"], ["1", "-1"]),
+        (Y == 1, [True, False], ["True", "False"]),
+        (Y, [3, 7], ["7", "3"]),
+        (np.eye(2)[Y], [1, 0], ["0", "1"]),
+    ],
+)
+def test_numbers_that_are_among_the_classes_stand_for_themselves(y, classes, names):
+    data = Dataset(PIXELS, y, classes).take(np.arange(2))
+    assert [data.classes[index] for index in data.y] == names
+
+
+@pytest.mark.parametrize(
     ("x", "y", "classes", "message"),
     [
         (PIXELS, Y[:3], None, "4 samples and y has 3 labels"),
@@ -50,6 +68,10 @@ def test_given_classes_keep_their_order(y):
         (PIXELS, [0, np.nan, 0, 1], None, r"y\[1\] is nan"),
         (PIXELS, [0, None, 0, 1], None, "missing labels"),
         (PIXELS, np.array(["a", np.nan, "b", "a"], object), None, "missing labels"),
+        (PIXELS, ["a", np.nan, "b", "a"], None, "missing labels, written 'nan'"),
+        (PIXELS, ["a", "", "b", "a"], None, "missing labels, written ''"),
+        (PIXELS, Y, {"dog": 1, "cat": 0}, "Pass a list"),
+        (PIXELS.astype(np.uint16), Y, None, "become black"),
         (PIXELS, np.ones((4, 2)), None, "not one-hot"),
         (PIXELS, np.ones((4, 2, 2)), None, r"\(4, 2, 2\)"),
         (PIXELS, Y + 1, "ab", "y holds 2"),
@@ -133,6 +155,17 @@ def test_a_pixel_model_gets_the_same_pixels_from_each_form(x):
     np.testing.assert_array_equal(match_samples(x, SHAPE, pixels=True), PIXELS, strict=True)
 
 
+def test_integers_mean_the_same_in_any_batch(caplog):
+    deep, mask = np.uint16([[[4000, 300]], [[200, 3]]]), [[[0, 1]]]
+    assert match_samples(deep, (1, 2), True).tolist() == [[[15, 1]], [[0, 0]]]
+    assert match_samples(deep[1:], (1, 2), True).tolist() == [[[0, 0]]]
+    assert "become black" in caplog.text
+    assert match_samples(mask, (1, 2), True).tolist() == mask
+    assert match_samples(Dataset(mask, [0]).x, (1, 2), True).tolist() == mask
+    for rows in ([[[90, 2]]], Dataset([[[90, 2]]], [0]).x):
+        assert match_samples(rows, (1, 2), False, (90, 400)).tolist() == [[[90, 2]]]
+
+
 def test_single_flat_and_grey_samples_are_reshaped():
     assert match_samples(PIXELS[0], SHAPE, True).tolist() == PIXELS[:1].tolist()
     assert match_samples(PIXELS, (90,), True).tolist() == PIXELS.reshape(4, 90).tolist()
@@ -148,7 +181,7 @@ def test_single_flat_and_grey_samples_are_reshaped():
         (PIXELS / 200, True, "ranges from 0 to 1.2"),
         (PIXELS * 2.0, True, "to 510"),
         (PIXELS, False, "trained on floats"),
-        (PIXELS.astype(int), False, "trained on floats"),
+        (PIXELS > 9, True, "boolean"),
         (PIXELS.reshape(4, -1).T, True, r"\(pixels, samples\) layout"),
         (PIXELS[0].transpose(2, 0, 1), True, "channels come first"),
         (PIXELS.swapaxes(1, 2), True, r"shape \(5, 6, 3\).*\(4, 6, 5, 3\)"),

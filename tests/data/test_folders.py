@@ -41,6 +41,13 @@ LAYOUTS = {
     ),
     "test/unknown": ([*PETS, "test/unknown/1.png"], ["cat", "dog"]),
     "test beside classes": (["cat/1.png", "dog/1.png", "test/1.png"], ["cat", "dog"]),
+    "test beside a wrapper": (["pets/cat/1.png", "pets/dog/1.png", "test/1.png"], ["cat", "dog"]),
+    "test1 beside a wrapper": (["data/cat/1.png", "data/dog/1.png", "test1/test1/1.png"], ["cat", "dog"]),
+    "split words in classes": (
+        ["toy_train/a/1.png", "toy_train/b/1.png", "test_tube/1.png"],
+        ["toy_train", "toy_train", "test_tube"],
+    ),
+    "gaps' names": (["nan/1.png", "NA/1.png"], ["nan", "NA"]),
     "accents": (["caf\xe9/1.png", "cafe\u0301/2.png", "tea/1.png"], ["caf\xe9", "caf\xe9", "tea"]),
     "spellings": (["cat.0.jpg", "cat.1.jpg", "Cat.2.jpg", "dog.0.jpg"], ["cat", "cat", "cat", "dog"]),
     "letters": (["A.0.jpg", "a.1.jpg"], ["A", "a"]),
@@ -77,8 +84,55 @@ def test_splits(make):
     assert (shades(test), test.y.tolist()) == ({4: "dog"}, [1])
 
 
-def test_the_nearest_split_stands_in(make):
-    assert shades(load_dataset(make([*PETS, "val/dog/1.png"]), split="test")) == {2: "dog"}
+@pytest.mark.parametrize("form", ["{}_dir", "{}_imgs", "cats_dogs_{}", "seg_{0}/seg_{0}"])
+def test_splits_with_longer_names(form, make):
+    source = make(
+        [f"{form.format(split)}/{pet}/1.png" for split in ("train", "test") for pet in ("cat", "dog")]
+    )
+    assert shades(load_dataset(source)) == {0: "cat", 1: "dog"}
+    assert shades(load_dataset(source, split="test")) == {2: "cat", 3: "dog"}
+
+
+@pytest.mark.parametrize(
+    ("files", "labels"),
+    [
+        (["test/cats/1.png"], {2: "cats"}),
+        (["test/fox.0.jpg"], {2: "fox"}),
+        (["test/cat/1.png", "test/2.png", "test/3.png"], {2: "cat"}),
+        (["test/cat/1.png", "test/cat/2.png", "test/3.png"], {2: "cat", 3: "cat"}),
+        (["test/cat/a/1.png", "test/cat/b/1.png"], {2: "cat", 3: "cat"}),
+    ],
+)
+def test_a_test_folder_of_one_class_is_kept(files, labels, make):
+    assert shades(load_dataset(make([*PETS, *files]), split="test")) == labels
+
+
+@pytest.mark.parametrize("files", [["1.png", "2.png"], ["a/1.png", "b/1.png"]])
+@pytest.mark.parametrize("source", ["", "Cat"])
+def test_known_classes_tell_a_class_from_a_wrapper(files, source, tmp_path):
+    make_folder(tmp_path / "Cat", files)
+    assert shades(load_dataset(tmp_path / source, classes=["cat", "dog"])) == {0: "Cat", 1: "Cat"}
+
+
+@pytest.mark.parametrize(
+    ("file", "labels", "split"),
+    [("val/dog/1.png", {2: "dog"}, "val"), ("test/1.png", {0: "cat", 1: "dog"}, "train")],
+)
+def test_the_nearest_split_stands_in_and_says_so(file, labels, split, make, caplog):
+    assert shades(load_dataset(make([*PETS, file]), split="test")) == labels
+    assert f"no labelled test split, so the {split} split stands in" in caplog.text
+
+
+def test_a_folder_that_is_left_out_is_named_on_every_run(make, caplog):
+    source = make(["control/1.png", "placebo/1.png", "test/1.png"])
+    for runs in (1, 2):
+        assert load_dataset(source).classes == ("control", "placebo")
+        assert caplog.text.count("Left out 'test'") == runs
+
+
+def test_mostly_unlabelled_files_stop_training(make):
+    with pytest.raises(DataError, match=r"3 files have no label.*cat\.0\.jpg"):
+        check_skipped(load_dataset(make(["cat.0.jpg", "cat.1.jpg", "dog.0.jpg", "misc/1.png", "old/1.png"])))
 
 
 @pytest.mark.parametrize(
@@ -88,6 +142,11 @@ def test_the_nearest_split_stands_in(make):
         (["IMG_1.png", "DSC_1.png"], "no labels"),
         (["train/1.png", "test/1.png"], "no labels"),
         ([*PETS, "other/1.png"], "Cannot tell whether 'train'"),
+        (
+            [f"{top}/{name}/1.png" for top in ("valid", "invalid") for name in "ab"],
+            "Cannot tell whether 'valid'",
+        ),
+        ([*(f"set/{file}" for file in PETS), "set/test/cat/1.png", "figures/1.png"], "'set' holds splits"),
         ({"train.zip": b"PK"}, "holds zip files"),
         ({"cat/1.jpg": b"", "dog/1.jpg": b""}, "is readable.*empty"),
     ],

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from purrceptron.data import ImageSettings, load_dataset, photos, read_images
 from purrceptron.errors import DataError, SettingsError
@@ -43,6 +43,7 @@ FORMS = {
     "bmp": (PHOTO, "BMP", {}),
     "webp": (PHOTO, "WEBP", {}),
     "avif": (PHOTO, "AVIF", {}),
+    "jpeg 2000": (PHOTO, "JPEG2000", {}),
 }
 GREY_FORMS = {
     "jpeg": (GREY, "JPEG"),
@@ -63,12 +64,40 @@ def test_each_form_gives_the_same_pixels_in_training_and_prediction(name, tmp_pa
     make_folder(tmp_path, {"cat/photo.JPG": encoded(image, form, **options)})
     trained = load_dataset(tmp_path, settings=SETTINGS).x
     assert distance(trained[0], PHOTO) < 2
-    np.testing.assert_array_equal(read_images(tmp_path / "cat/photo.JPG", SETTINGS).pixels, trained)
+    np.testing.assert_array_equal(read_images([tmp_path / "cat/photo.JPG"], SETTINGS), trained)
 
 
 @pytest.mark.parametrize("name", GREY_FORMS)
 def test_grey_forms(name):
     assert distance(pixels_of(encoded(*GREY_FORMS[name])), GREY) < 1
+
+
+def test_a_deep_tiff_whose_zero_is_white():
+    negative = Image.fromarray(65535 - np.asarray(deep(257, np.uint16)))
+    assert distance(pixels_of(encoded(negative, "TIFF", tiffinfo={262: 0})), GREY) < 1
+
+
+def test_a_png_with_megabytes_of_metadata():
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", "x" * 2_000_000, zip=True)
+    assert distance(pixels_of(encoded(PHOTO, pnginfo=text)), PHOTO) < 1
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_not_its_pixels(progressive):
+    whole, settings = encoded(PHOTO, "JPEG", progressive=progressive), ImageSettings(99, 99)
+    np.testing.assert_array_equal(pixels_of(whole[:-2], settings), pixels_of(whole, settings))
+    for kept in (0.3, 0.6, 0.95):
+        with pytest.raises(OSError, match=r"(?i)truncated"):
+            pixels_of(whole[: int(kept * len(whole))], settings)
+
+
+@pytest.mark.parametrize("suffix", ["jxl", "dng", "CR3", "tga"])
+def test_photos_in_other_formats_are_listed(suffix, tmp_path):
+    [skipped] = load_dataset(make_folder(tmp_path, {"a/1.png": 1, f"a/2.{suffix}": bytes(50)})).skipped
+    assert (skipped.path, skipped.label) == (str(tmp_path / f"a/2.{suffix}"), "a")
+    with pytest.raises(DataError, match=f"2.{suffix}.*needs converting"):
+        read_images([tmp_path], SETTINGS)
 
 
 def test_heic():
@@ -81,7 +110,7 @@ def test_heic():
 def test_heic_without_the_extra_says_what_to_install(monkeypatch):
     monkeypatch.setattr(photos, "reads_heic", lambda: False)
     monkeypatch.setattr(photos, "_rarer_formats", lambda: ["TIFF"])
-    with pytest.raises(DataError, match=r"purrceptron\[heic\]"):
+    with pytest.raises(DataError, match=r"\[heic\]"):
         pixels_of(b"\0\0\0\x18ftypheic" + bytes(40))
 
 
@@ -135,24 +164,17 @@ def test_impossible_sizes(size, tmp_path):
 
 
 def test_prediction_takes_files_folders_and_images_in_order(tmp_path):
-    make_folder(tmp_path, {"one": 1, "more/b.png": 4, "more/a.png": 3, "more/c.png": b"", "more/x.txt": b"x"})
+    make_folder(tmp_path, {"one": 1, "more/b.png": 4, "more/a.png": 3, "more/x.txt": b"x"})
     image = Image.new("L", (7, 5), 2)
-    pixels, names, skipped = read_images([tmp_path / "one", image, str(tmp_path / "more")], SETTINGS)
+    pixels = read_images([tmp_path / "one", image, str(tmp_path / "more")], SETTINGS)
     assert pixels[:, 0, 0, 0].tolist() == [1, 2, 3, 4]
-    assert names == [
-        str(tmp_path / "one"),
-        "image 1",
-        str(tmp_path / "more/a.png"),
-        str(tmp_path / "more/b.png"),
-    ]
-    assert [(file.path, file.reason) for file in skipped] == [
-        (str(tmp_path / "more/c.png"), "the file is empty")
-    ]
     assert (image.size, image.mode) == ((7, 5), "L")
 
 
 def test_prediction_with_nothing_to_read(tmp_path):
     with pytest.raises(DataError, match=r"missing\.jpg does not exist"):
         read_images([tmp_path / "missing.jpg"], SETTINGS)
+    with pytest.raises(DataError, match="Found no images"):
+        read_images([tmp_path], SETTINGS)
     with pytest.raises(DataError, match=r"a\.jpg.*not an image"):
-        read_images(make_folder(tmp_path, {"a.jpg": b"text"}), SETTINGS)
+        read_images([make_folder(tmp_path, {"a.jpg": b"text"})], SETTINGS)

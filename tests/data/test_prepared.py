@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from purrceptron.data import Dataset, Skipped, image_sets, load_dataset, save_prepared
-from purrceptron.errors import FileError
+from purrceptron.errors import DataError, FileError
 from purrceptron.storage import write_file
 from tests.data.files import grey, make_folder, make_zip, shades
 
@@ -93,3 +93,10 @@ def test_loading_works_without_a_writable_cache(tmp_path, monkeypatch):
     make_folder(tmp_path, PETS)
     monkeypatch.setenv("PURRCEPTRON_CACHE_DIR", str(tmp_path / "cat/1.png"))
     assert shades(load_dataset(tmp_path)) == {1: "cat", 2: "dog"}
+
+
+def test_a_damaged_beginning_does_not_make_it_another_programs_file(tmp_path):
+    save_prepared(Dataset([[0.5], [1.5]], ["a", "b"]), path := tmp_path / "data.h5")
+    path.write_bytes(b"?" + path.read_bytes()[1:])
+    with pytest.raises(DataError, match="damaged"):
+        load_dataset(path)

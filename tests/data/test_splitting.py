@@ -30,6 +30,12 @@ def test_identical_samples_stay_on_one_side_whatever_their_labels(samples, fract
     assert not set(values[train]) & set(values[test])
 
 
+def test_a_class_too_small_to_split_is_named(caplog):
+    train, test = split(Dataset([[1], [2], [3]], ["a", "a", "rare"]), 0.5, 1)
+    assert (train.y.tolist(), test.y.tolist()) == ([0, 1], [0])
+    assert "'rare': all stay in training" in caplog.text
+
+
 def test_impossible_splits():
     with pytest.raises(SettingsError, match="not 20"):
         split(DATA, 20, 1)

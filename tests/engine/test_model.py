@@ -40,7 +40,7 @@ def test_any_number_of_samples(cpu, count):
     model, x = train(noise(shape=(2, 2, 3)), cpu), noise(16_385, (2, 2, 3)).x
     expected = by_hand.probabilities(model.get_weights(), by_hand.floats(x))[:count]
     assert_allclose(model.predict_proba(x[:count]), expected, rtol=ROUNDING)
-    assert model.predict(x[:count]).tolist() == [str(label) for label in expected.argmax(axis=1)]
+    assert model.predict(x[:count]).tolist() == expected.argmax(axis=1).tolist()
 
 
 def test_paths_and_pillow_images(tmp_path):

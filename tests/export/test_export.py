@@ -34,18 +34,20 @@ MODELS = {
     "grey with a channel": (VIEWED.changed(crop=1.0), (24, 24, 1), np.uint8, 2),
     "float images": (VIEWED, (13, 12, 3), np.float32, 4),
     "float64 images": (VIEWED.changed(precision="float64", whiten=8), (13, 12), np.float64, 2),
-    "table": (PLAIN.changed(center=True), (7,), np.float32, 3),
-    "whitened table": (PLAIN.changed(whiten=4, bias=False), (7,), np.float32, 2),
-    "volumes": (PLAIN.changed(center=True), (2, 3, 6), np.float32, 2),
+    "table": (PLAIN.changed(center=True), (7,), np.float64, 3),
+    "table as it is": (PLAIN.changed(hidden=()), (7,), np.float32, 3),
+    "whitened table": (PLAIN.changed(whiten=4, bias=False), (7,), np.float64, 2),
+    "volumes": (PLAIN.changed(center=True), (2, 3, 6), np.float64, 2),
     "bytes without hidden layers": (PLAIN.changed(hidden=(), bias=False), (7,), np.uint8, 2),
 }
 
 
 def trained(recipe, shape, dtype, classes):
-    """Floats lie far from zero, where rounding their mean would show."""
+    """Tables in float64 lie far from zero, where rounding them to float32 would show."""
     random, y = np.random.default_rng(0), np.arange(120) % classes
     x = 60 * random.random((classes, *shape))[y] + 190 * random.random((len(y), *shape))
-    x = (x if dtype == np.uint8 else x / 50 + 1_000 * (len(shape) == 1)).astype(dtype)
+    far = len(shape) == 1 and dtype == np.float64
+    x = (x if dtype == np.uint8 else x / 10_000 + 48.85 if far else x / 50).astype(dtype)
     data = pc.Dataset(x, y, [f'{number} é"' for number in range(classes)])
     return pc.train(data, recipe.network, recipe.training, backend="numpy"), data.x
 
@@ -125,9 +127,9 @@ def test_a_folder_that_is_missing_or_in_the_way(model):
 
 def test_what_cannot_be_represented_is_refused_and_leaves_no_file(model, monkeypatch):
     tanh = replace(model, stack=replace(model.stack, activation=Activation.TANH))
-    narrow = replace(model, intake=replace(model.intake, spread=np.full(7, 1e-60)))
+    narrow = replace(model, intake=replace(model.intake, spread=np.full(7, 1e-320)))
     monkeypatch.setattr(onnx_file, "MOST_BYTES", 100)
-    for refused, reason in ((tanh, "Only ReLU"), (narrow, "overflow float32"), (model, "2 GiB")):
+    for refused, reason in ((tanh, "Only ReLU"), (narrow, "overflow float64"), (model, "2 GiB")):
         with pytest.raises(ExportError, match=reason):
             pc.export_model(refused, "pets.onnx")
     assert not list(Path().iterdir())

@@ -3,13 +3,14 @@
 import logging
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 from purrceptron import data as datasets
 from purrceptron.cli import options
 from purrceptron.cli.output import say
+from purrceptron.data.split_names import Split, choose_split
 from purrceptron.text import counted
 
 log = logging.getLogger(__name__)
@@ -32,11 +33,10 @@ def prepare(
     data: options.Data,
     out: Annotated[Path, Argument(metavar="OUT.h5", help="The file to write.")],
     size: options.Size = None,
-    split: Annotated[Literal["train", "val", "test"], Option(help="Of data that has splits.")] = "train",
+    split: Annotated[Split, Option(help="Of data that has splits.")] = "train",
 ) -> None:
     """Decode data into one file that opens at once."""
     from purrceptron.cli.loading import load
-    from purrceptron.data.split_names import choose_split
     from purrceptron.storage import check_writable
 
     check_writable(out, datasets.PREPARED_KIND, [data])
@@ -45,4 +45,6 @@ def prepare(
     if splits := samples.splits:
         stored = choose_split(split, splits)  # type: ignore[arg-type]
         log.info("Of the splits %s, only %s was stored. --split chooses another.", ", ".join(splits), stored)
+    elif split != "train":
+        log.warning("%s has only one labelled part, so that was stored, whatever --split says.", data)
     say(f"Saved {counted(len(samples), 'sample')} of {len(samples.classes)} classes to {out}")

@@ -22,7 +22,7 @@ def evaluate(
     model = pc.load_model(model_file)
     if requested_backend(backend) != "auto":
         open_backend(backend)  # a mistake in it shows before the data is loaded
-    samples = load_test(data, model.image_settings)
+    samples = load_test(data, model.image_settings, model.classes)
     scores = model.evaluate(samples, backend=backend_for(model, len(samples), backend))
     if as_json:
         skipped = skipped_figures(samples.skipped)

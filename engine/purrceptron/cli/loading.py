@@ -1,9 +1,12 @@
 """Loading a command's data, with a progress bar and a word on what was left out."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from purrceptron import data as datasets
 from purrceptron.cli.output import warn_of_skipped
@@ -11,6 +14,8 @@ from purrceptron.data import Dataset, ImageSettings, Skipped
 from purrceptron.errors import DataError, SettingsError
 from purrceptron.terminal import progress_bar
 from purrceptron.text import counted
+
+MOST_CLASSES = 20
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +34,8 @@ def load(source: Path, **how: Any) -> Dataset:
     return data
 
 
-def load_test(source: Path, settings: ImageSettings | None) -> Dataset:
-    data = load(source, settings=settings, split="test")
+def load_test(source: Path, settings: ImageSettings | None, classes: Sequence[str]) -> Dataset:
+    data = load(source, settings=settings, classes=classes, split="test")
     if data.splits:
         log.info("Scoring on the %s split of %s.", data.splits[-1], source)
     return data
@@ -43,13 +48,16 @@ def load_parts(source: Path, test: Path | None, fraction: float | None, seed: in
     if test and not test.exists():
         raise DataError(f"{test} does not exist.")
     data = load(source, **how)
-    datasets.check_classes(data)
+    counts = [f"{name} ({count:,})" for name, count in zip(data.classes, np.bincount(data.y), strict=False)]
+    more = f" and {len(counts) - MOST_CLASSES:,} more" if len(counts) > MOST_CLASSES else ""
+    log.info("Classes: %s%s.", ", ".join(counts[:MOST_CLASSES]), more)
     datasets.check_skipped(data)
+    datasets.check_classes(data)
     if fraction:
         return Parts(*datasets.split(data, fraction, seed), data.skipped)
     if not (test or data.splits):
         return Parts(data, None, data.skipped)
-    held_out = _matched(load_test(test or source, data.image_settings), data)
+    held_out = _matched(load_test(test or source, data.image_settings, data.classes), data)
     if shared := datasets.count_shared(data, held_out):
         log.warning(
             "%s of the %s are also training samples, which flatters the score.",
@@ -61,5 +69,7 @@ def load_parts(source: Path, test: Path | None, fraction: float | None, seed: in
 
 def _matched(test: Dataset, train: Dataset) -> Dataset:
     """Raise now what scoring would raise after the training."""
-    x = datasets.match_samples(test.x, train.x.shape[1:], train.x.dtype == "uint8")
+    x = datasets.match_samples(
+        test.x, train.x.shape[1:], train.x.dtype == "uint8", datasets.peaks_of(train.x)
+    )
     return Dataset(x, test.with_classes(train.classes).y, train.classes, skipped=test.skipped)

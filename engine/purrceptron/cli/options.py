@@ -1,6 +1,7 @@
 """Arguments and options that several commands share, and the settings that they stand for."""
 
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -77,7 +78,8 @@ def _value(text: str) -> Any:
     word = text.strip().lower()
     if word in ("none", "full"):
         return None
-    try:
+    with suppress(tomllib.TOMLDecodeError):
         return tomllib.loads(f"value = {word}")["value"]
-    except tomllib.TOMLDecodeError:
-        return word
+    with suppress(ValueError):
+        return float(word)  # TOML has no .2
+    return word

@@ -70,8 +70,8 @@ def _say_csv(predictions: list[Prediction], classes: tuple[str, ...]) -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer = csv.writer(table := io.StringIO(), lineterminator="\n")
     writer.writerow(["path", "label", *(f"p({printable(name)})" for name in classes)])
     for path, label, probabilities in predictions:
         writer.writerow([printable(path), printable(label), *(f"{p:.6g}" for p in probabilities.values())])
-    sys.stdout.flush()
+    print(table.getvalue(), end="", flush=True)  # unlike a write, it bears a closed standard output

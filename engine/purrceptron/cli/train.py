@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -11,6 +13,7 @@ from purrceptron.cli import options
 from purrceptron.errors import DivergenceError
 
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
+NOTHING = "Nothing was saved."
 
 log = logging.getLogger(__name__)
 
@@ -36,17 +39,17 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a model and save it. Flags override the recipe."""
-    from purrceptron.cli.destination import Destination
-    from purrceptron.cli.loading import load_parts
-    from purrceptron.cli.summary import summarize
-    from purrceptron.registry import open_backend
+    with _saying_if_interrupted():
+        from purrceptron.cli.destination import Destination
+        from purrceptron.cli.loading import load_parts
+        from purrceptron.cli.summary import summarize
+        from purrceptron.registry import open_backend
 
-    chosen = pc.load_recipe(recipe).changed(**options.settings_of(context.params))
-    destination = Destination(out, data, test)
-    engine = open_backend(backend, chosen.training.precision)
-    parts = load_parts(data, test, test_fraction, chosen.training.seed, size=size)
-
-    saved = destination.saved_checkpoint(parts.train, chosen) if resume else None
+        chosen = pc.load_recipe(recipe).changed(**options.settings_of(context.params))
+        destination = Destination(out, data, test)
+        engine = open_backend(backend, chosen.training.precision)
+        parts = load_parts(data, test, test_fraction, chosen.training.seed, size=size)
+        saved = destination.saved_checkpoint(parts.train, chosen) if resume else None
     if resume and not saved:
         log.warning("There is no checkpoint to resume from, so training starts from the beginning.")
     checkpoint, started = saved or destination.new_checkpoint(), time.perf_counter()
@@ -64,9 +67,23 @@ def train(
         log.info("%s The model so far is %s.", interruption, destination.save_interrupted(interruption.model))
         log.info("To go on from %s, run the same command with --resume.", checkpoint)
         raise typer.Exit(INTERRUPTED) from None
+    except KeyboardInterrupt:  # before the first step, or a second time
+        log.info(
+            "Interrupted. %s", f"--resume goes on from {checkpoint}." if checkpoint.exists() else NOTHING
+        )
+        raise
     except DivergenceError:
         checkpoint.unlink(missing_ok=True)  # it would only diverge again
         raise
     seconds, path = time.perf_counter() - started, destination.save(model)
     checkpoint.unlink(missing_ok=True)
     summarize(model, parts, path, seconds, as_json)
+
+
+@contextmanager
+def _saying_if_interrupted() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.info("Interrupted. %s", NOTHING)
+        raise

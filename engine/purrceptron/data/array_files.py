@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from purrceptron.data.dataset import Dataset
 from purrceptron.data.labels import listing
 from purrceptron.data.limits import memory_for
-from purrceptron.data.split_names import Split, choose_split, in_order, split_named
+from purrceptron.data.split_names import Split, choose_split, in_order, split_in, split_named, stand_in_notes
 from purrceptron.errors import DataError
+from purrceptron.storage.container import METADATA
 
 ROLES = {"x": "x", "images": "x", "y": "y", "labels": "y"}
 CLASS_LISTS = ("list_classes", "classes", "class_names")
@@ -38,6 +39,8 @@ def read_hdf5(path: Path, split: Split) -> Dataset:
 
     try:
         with h5py.File(path, "r", locking=False) as file:
+            if file.userblock_size and METADATA in file:  # ours, and past checking
+                raise DataError("it is a Purrceptron file whose beginning is damaged.")
             return _assemble(file, read, split)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
         raise DataError(f"Cannot read {path}: {error}") from error
@@ -84,6 +87,8 @@ def _assemble(keys: Iterable[str], read: Callable[[str], NDArray[Any]], split: S
     pairs = {part: pair for part, pair in found.items() if len(pair) == 2}
     if not pairs:
         raise DataError(f"it needs arrays named x and y, and holds {listing(names) or 'nothing'}.")
-    pair = pairs[choose_split(split, pairs)]
+    pair = pairs[chosen := choose_split(split, pairs)]
+    # A file of one part is meant whole, but nobody should take its training samples for a test.
+    notes = stand_in_notes(split, chosen) if len(pairs) > 1 or split_in(pair["x"]) == "train" else []
     classes = next((read(name).reshape(-1).tolist() for name in CLASS_LISTS if name in names), None)
-    return Dataset(read(pair["x"]), read(pair["y"]), classes, splits=in_order(pairs))
+    return Dataset(read(pair["x"]), read(pair["y"]), classes, splits=in_order(pairs), notes=notes)

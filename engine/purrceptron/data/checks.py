@@ -21,6 +21,12 @@ def check_classes(data: Dataset) -> None:
 
 def check_skipped(data: Dataset) -> None:
     """Refuse data in which much of a class could not be read: what is left may not be typical of it."""
+    unlabelled = [file.path for file in data.skipped if file.label is None]
+    if len(unlabelled) >= max(len(data), 2):
+        raise DataError(
+            f"{len(unlabelled):,} files have no label, such as {unlabelled[0]!r}; {len(data):,} have one. "
+            "Label the others, or move them away before training."
+        )
     loaded = dict(zip(data.classes, np.bincount(data.y, minlength=len(data.classes)).tolist(), strict=True))
     for label, lost in Counter(file.label for file in data.skipped).items():
         if label is None:

@@ -27,7 +27,8 @@ class Dataset:
     """Samples `x`, their class indices `y`, and the names of the `classes`.
 
     uint8 samples stand for value / 255, and floats for themselves. Without `classes`, the distinct
-    labels are the classes, sorted. `splits` names the splits that the source held, if any.
+    labels are the classes, sorted. `splits` names the splits that the source held, if any, and `notes`
+    has the warnings that loading gave.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Dataset:
         *,
         skipped: Iterable[Skipped] = (),
         splits: Iterable[str] = (),
+        notes: Iterable[str] = (),
     ) -> None:
         samples = as_samples(x)
         if samples.ndim < 2 or not len(samples):
@@ -50,6 +52,7 @@ class Dataset:
         self._x = _read_only(samples)
         self.skipped = tuple(skipped)
         self.splits = tuple(splits)
+        self.notes = tuple(notes)
 
     @property
     def x(self) -> Samples:

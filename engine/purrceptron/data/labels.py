@@ -1,7 +1,9 @@
 """Labels in their many forms, as class indices and class names."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,10 @@ from purrceptron.errors import DataError
 
 Indices = NDArray[np.int64]
 
+# How R, pandas, spreadsheets and databases write a gap. `None` is left out: it is many a class's name.
+MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "null", "NULL"}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # as `str` writes one that fits in 64 bits
+
 
 def as_labels(y: ArrayLike, classes: Iterable[object] | None, count: int) -> tuple[Indices, tuple[str, ...]]:
     """The class index of each sample, and the classes' names. `count` samples tell which way `y` lies."""
@@ -18,13 +24,16 @@ def as_labels(y: ArrayLike, classes: Iterable[object] | None, count: int) -> tup
         labels = np.asarray(y)
     except ValueError as error:
         raise DataError("y must hold one label for each sample.") from error
-    names = None if classes is None else class_names(classes)
+    if isinstance(classes, Mapping | set):
+        raise DataError(f"classes is a {type(classes).__name__}. Pass a list, in the order of the indices.")
+    given = [] if classes is None else list(classes)
+    names = class_names(given)
     if labels.ndim == 2 and (labels.shape[1] == 1 or len(labels) == 1 < count):
         labels = labels.reshape(-1)
     elif labels.ndim == 2:
         labels = labels.T if len(labels) != count else labels
         names = names or class_names(range(labels.shape[1]))
-        labels = _from_one_hot(labels)
+        labels, given = _from_one_hot(labels), []  # a column's number is an index, whatever the classes
     if labels.ndim != 1:
         raise DataError(f"y must have the shape (samples,) or be one-hot, but its shape is {labels.shape}.")
 
@@ -32,11 +41,15 @@ def as_labels(y: ArrayLike, classes: Iterable[object] | None, count: int) -> tup
     if values.dtype.kind in "US":
         values, merged = np.unique([class_name(value) for value in values], return_inverse=True)
         indices = merged[indices]
-    if names is None:
+    if not names:
+        if gaps := sorted(MISSING.intersection(class_names(values))):
+            raise DataError(
+                f"y has missing labels, written {gaps[0]!r}. Remove those samples, or list it in classes."
+            )
         return indices, class_names(values)
     if values.dtype.kind == "U":
         return find_classes(class_names(values), names)[indices], names
-    return _as_indices(values, names)[indices], names
+    return _as_indices(values, given, names)[indices], names
 
 
 def class_names(classes: Iterable[object]) -> tuple[str, ...]:
@@ -57,12 +70,39 @@ def find_classes(names: Sequence[str], classes: Sequence[str]) -> Indices:
     exact = {name: index for index, name in enumerate(classes)}
     found = []
     for name in names:
-        alike = [name] if name in exact else [each for each in classes if each.casefold() == name.casefold()]
+        alike = [name] if name in exact else spelt_like(name, classes)
         if len(alike) != 1:
             hint = " For class indices, pass Dataset(x, y, classes)." if name.isdigit() else ""
             raise DataError(f"Unknown class {name!r}: the classes are {listing(classes)}.{hint}")
         found.append(exact[alike[0]])
     return np.array(found, np.int64)
+
+
+def spelt_like(name: str, classes: Iterable[str]) -> list[str]:
+    return [each for each in classes if folded(each) == folded(name)]
+
+
+def usual_spellings(labels: Iterable[str]) -> dict[str, str]:
+    """`Cat` and `cat` are one class, under the commoner spelling. The letters `A` and `a` are two."""
+    commonest: dict[str, str] = {}
+    return {
+        label: commonest.setdefault(folded(label) if len(label) > 1 else label, label)
+        for label, _ in Counter(labels).most_common()
+    }
+
+
+def folded(name: str) -> str:
+    """A name without what systems and people disagree on: case, and the form of its accents."""
+    return class_name(name).casefold()
+
+
+def label_values(classes: Sequence[str]) -> NDArray[Any]:
+    """The labels that these names came from: integers or booleans if every name is one, else the names."""
+    if set(classes) == {"False", "True"}:
+        return np.array([name == "True" for name in classes])
+    if all(_INTEGER.fullmatch(name) for name in classes):
+        return np.array([int(name) for name in classes])
+    return np.array(classes)
 
 
 def listing(names: Sequence[object], most: int = 8) -> str:
@@ -96,8 +136,13 @@ def _plain(labels: NDArray[Any]) -> NDArray[Any]:
     return labels
 
 
-def _as_indices(values: NDArray[Any], classes: tuple[str, ...]) -> Indices:
+def _as_indices(values: NDArray[Any], given: list[object], classes: tuple[str, ...]) -> Indices:
+    """Numbers that are all among the `given` classes stand for themselves. Others are indices."""
+    if all(value in given for value in values.tolist()):
+        return np.array([given.index(value) for value in values.tolist()], np.int64)
     indices = values.astype(np.int64)
+    if (indices < 0).any() and set(names := class_names(indices)) <= set(classes):
+        return find_classes(names, classes)
     if len(classes) == 2 and set(indices.tolist()) <= {-1, 1}:
         return (indices > 0).astype(np.int64)
     if len(outside := indices[(indices < 0) | (indices >= len(classes))]):

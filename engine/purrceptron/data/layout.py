@@ -1,19 +1,20 @@
 """Telling classes and splits from the paths of images."""
 
-import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from itertools import chain
 
-from purrceptron.data.labels import class_name
-from purrceptron.data.split_names import Split, split_named
+from purrceptron.data.labels import class_name, folded, spelt_like
+from purrceptron.data.split_names import SPLIT_NAME, Split, split_in, split_named
 from purrceptron.errors import DataError
-
-logger = logging.getLogger(__name__)
 
 Labels = dict[str, str | None]  # the class of each file; None for a file that lies outside every class
 
 # cat.0.jpg. Underscores do not count, or IMG_1.jpg and DSC_1.jpg would make two classes.
 _LABELLED_NAME = re.compile(r"([\w-]*[^\W\d][\w-]*|[^\d.]+)\.\d+(?:\D.*)?\.\w+")
+# test/unknown/1.jpg: libraries that want class folders make people invent one.
+_PLACEHOLDERS = {"unknown", "unlabeled", "unlabelled", "images", "image", "imgs", "img", "data", "all"}
 
 
 class _Level:
@@ -42,66 +43,119 @@ class _Level:
         return self
 
 
-def label_by_path(files: list[str]) -> dict[Split, Labels]:
-    """The labelled splits among these images. Without splits, all are for training."""
+def label_by_path(files: list[str], root: str, known: Collection[str]) -> dict[Split, Labels]:
+    """The labelled splits among the images of the folder `root`. Without splits, all are for training.
+
+    The `known` classes, a model's, tell a folder of one class from a wrapper.
+    """
     top = _Level(files).unwrapped()
     roles = _split_folders(top)
     splits: dict[Split, Labels] = {}
-    if "train" in roles.values():
-        _leave_out(top, [folder for folder in top.folders if folder not in roles], "lies beside the splits")
-    else:
+    if "train" not in roles.values():
         apart = {file for folder in roles for file in top.folders[folder]}
-        if rest := _labels(_Level([file for file in files if file not in apart]) if apart else top):
-            splits["train"] = rest
+        rest = _Level([file for file in files if file not in apart]).unwrapped() if apart else top
+        _refuse_inner_splits(rest)
+        if labels := _labels(rest, known, root):
+            splits["train"] = labels
 
     for folder in sorted(roles, key=lambda folder: roles[folder] != "train"):
-        labels = _labels(top.enter(folder))
-        classes = _folded_classes(labels)
-        # One subfolder, such as test/unknown, makes no class unless training has it too.
-        if len(classes) > 1 or classes & _folded_classes(splits.get("train", {})):
+        if labels := _labels(top.enter(folder), {*known, *classes_of(splits.get("train", {}))}):
             splits.setdefault(roles[folder], {}).update(labels)
-        elif splits:
-            _leave_out(top, [folder], "has no labels")
     return splits
-
-
-def _split_folders(top: _Level) -> dict[str, Split]:
-    """Which folders are splits. A name is not enough: trains, or valid signatures, can be a class."""
-    named = {folder: split for folder in top.folders if (split := split_named(folder))}
-    others = [folder for folder in top.folders if folder not in named]
-    if not others and not top.loose:
-        return named
-    holding = {folder for folder in named if len(classes_of(_labels(top.enter(folder)))) > 1}
-    if train := next((folder for folder in named if folder in holding and named[folder] == "train"), None):
-        if len(named) > 1 or not others:
-            return named
-        if len(others) > 1:
-            return {}  # a class of trains, with subfolders
-        raise DataError(
-            f"Cannot tell whether {train!r} is a split, or a class beside {others[0]!r}. "
-            "Pass that folder itself if it is the split, or rename it if it is a class."
-        )
-    # Kaggle's unlabelled test folder lies beside data that is complete without it.
-    complete = len(others) != 1
-    return {name: split for name, split in named.items() if name in holding or (complete and split == "test")}
 
 
 def classes_of(labels: Labels) -> set[str]:
     return {label for label in set(labels.values()) if label is not None}
 
 
-def _labels(level: _Level) -> Labels:
-    """Classes from subfolders, else from file names, else the folder itself as the one class."""
+def _split_folders(top: _Level) -> dict[str, Split]:
+    """Which folders are splits. A name is not enough: trains, or valid signatures, can be a class."""
+    named = _named_like_splits(top)
+    others = [folder for folder in top.folders if folder not in named]
+    if not named or not (others or top.loose):
+        return named
+    holding = [folder for folder in named if _holds_classes(top.enter(folder))]
+    if train := next((folder for folder in holding if named[folder] == "train"), None):
+        if len(named) > 1 or not others:
+            return named
+        if len(others) > 1:
+            return {}  # a class of trains, with subfolders
+        raise _split_or_class(train, others[0])
+    for val in (folder for folder in holding if named[folder] == "val"):
+        if others and not any(spelt_like(name, others) for name in classes_of(_labels(top.enter(val)))):
+            raise _split_or_class(val, others[0])
+    # Kaggle's unlabelled test folder lies beside data that is complete without it.
+    complete = len(others) != 1 or _holds_classes(top.enter(others[0]))
+    return {name: split for name, split in named.items() if name in holding or (complete and split == "test")}
+
+
+def _named_like_splits(level: _Level) -> dict[str, Split]:
+    """`train`, or `pets_train` beside `pets_test`; but not `freight_train` beside `test_tube`."""
+    mentions = {folder: split for folder in level.folders if (split := split_in(folder))}
+    rests = {folder: folded(SPLIT_NAME.sub("", folder)) for folder in mentions}
+    splits_with = Counter(rest for rest, _ in {(rests[name], split) for name, split in mentions.items()})
+    return {
+        name: split for name, split in mentions.items() if not rests[name] or splits_with[rests[name]] > 1
+    }
+
+
+def _holds_classes(level: _Level) -> bool:
+    return len(classes_of(_labels(level))) > 1
+
+
+def _split_or_class(folder: str, other: str) -> DataError:
+    return DataError(
+        f"Cannot tell whether {folder!r} is a split, or a class beside {other!r}. "
+        "Pass the folder of the training images itself, or rename it if it is a class."
+    )
+
+
+def _refuse_inner_splits(level: _Level) -> None:
+    """A whole data set beside a folder of figures is no class."""
+    for folder in level.folders:
+        inner = level.enter(folder).unwrapped()
+        named = _named_like_splits(inner)
+        if len(named) > 1 and any(_holds_classes(inner.enter(split)) for split in named):
+            raise DataError(
+                f"{level.path + folder!r} holds splits of its own, and other images lie beside it. "
+                "Pass that folder itself."
+            )
+
+
+def _labels(level: _Level, known: Collection[str] = (), root: str = "") -> Labels:
+    """The level's own labels; but if none is `known` and it lies within a known class, that class."""
     level = level.unwrapped()
-    labels: Labels = dict.fromkeys(level.loose)
+    labels = _own_labels(level)
+    within = [name for name in [root, *level.path.split("/")] if spelt_like(name, known)]
+    if within and not any(spelt_like(name, known) for name in classes_of(labels)):
+        return _all_as(level, within[0])
+    return labels
+
+
+def _own_labels(level: _Level) -> Labels:
+    """Classes from subfolders, else from file names, else the folder itself as the one class."""
+    by_folder: Labels = dict.fromkeys(level.loose)
     for folder, files in level.folders.items():
-        labels |= dict.fromkeys(files, class_name(folder))
+        by_folder |= dict.fromkeys(files, class_name(folder))
     if len(level.folders) > 1:
-        return labels
-    by_name = _labels_from_names(list(labels))
-    if len(classes_of(by_name)) > 1 or not level.name or split_named(level.name):
+        return by_folder
+    by_name = _labels_from_names(list(by_folder))
+    if len(classes_of(by_name)) > 1:
         return by_name
-    return dict.fromkeys(labels, class_name(level.name))
+    if _could_be_class(level.name):
+        return _all_as(level, level.name)
+    return next((each for each in (by_name, by_folder) if any(map(_could_be_class, classes_of(each)))), {})
+
+
+def _could_be_class(name: str) -> bool:
+    """Asked of a name that has no other class beside it."""
+    return bool(name) and not split_in(name) and folded(name) not in _PLACEHOLDERS
+
+
+def _all_as(level: _Level, name: str) -> Labels:
+    """A stray picture from beside the folder gets no label."""
+    files, label = chain(level.loose, *level.folders.values()), class_name(name)
+    return {file: label if file.startswith(level.path) else None for file in files}
 
 
 def _labels_from_names(files: list[str]) -> Labels:
@@ -109,12 +163,3 @@ def _labels_from_names(files: list[str]) -> Labels:
     if 2 * matches.count(None) >= len(files):
         return {}
     return {file: match[1] if match else None for file, match in zip(files, matches, strict=True)}
-
-
-def _folded_classes(labels: Labels) -> set[str]:
-    return {name.casefold() for name in classes_of(labels)}
-
-
-def _leave_out(level: _Level, folders: list[str], why: str) -> None:
-    for folder in folders:
-        logger.warning("Left out the folder %r, which %s.", level.path + folder, why)

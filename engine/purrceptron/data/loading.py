@@ -1,5 +1,7 @@
 """`load_dataset`: one door for every kind of source."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from PIL import Image
 from purrceptron.data.array_files import read_hdf5, read_npz
 from purrceptron.data.dataset import Dataset
 from purrceptron.data.decoding import Progress, allocate
-from purrceptron.data.image_sets import read_image_set
+from purrceptron.data.image_sets import Request, read_image_set
 from purrceptron.data.image_settings import ImageSettings
 from purrceptron.data.photos import photo_to_pixels
 from purrceptron.data.prepared import PreparedDataset
@@ -16,8 +18,10 @@ from purrceptron.data.split_names import Split
 from purrceptron.data.tables import TABLE_SUFFIXES
 from purrceptron.data.trees import Archive, Folder
 from purrceptron.errors import DataError
-from purrceptron.storage.atomic import StrPath
+from purrceptron.storage.atomic import StrPath, expanded
 from purrceptron.storage.container import MAGIC
+
+log = logging.getLogger(__name__)
 
 
 def load_dataset(
@@ -25,38 +29,48 @@ def load_dataset(
     size: int | None = None,
     *,
     settings: ImageSettings | None = None,
+    classes: Iterable[str] = (),
     split: Split = "train",
     progress: Progress | None = None,
 ) -> Dataset:
     """Load a folder or a zip of images, a CSV table beside its images, or an .h5 or .npz file.
 
     Photos are stretched to `size` × `size`, 64 by default; arrays keep their size unless one is given.
-    Data for a model to be scored on takes the model's `settings` instead. Of a source with splits, `split`
-    is loaded, or the nearest to it. `progress` is called with the number of images done and their total.
+    Data for a model to be scored on takes the model's `settings` instead, and its `classes`, by which a
+    folder of one class is recognised. Of a source with splits, `split` is loaded, or the nearest to it.
+    `progress` is called with the number of images done and their total.
     """
-    path = Path(source).expanduser()
-    photo_settings = settings or (ImageSettings() if size is None else ImageSettings(size, size))
+    path = expanded(source)
+    photos = settings or (ImageSettings() if size is None else ImageSettings(size, size))
+    request, start = Request(photos, split, tuple(classes)), b"" if path.is_dir() else _first_bytes(path)
     if path.is_dir():
-        return read_image_set(Folder(path), photo_settings, split, progress)
+        data = read_image_set(Folder(path), request, progress)
+    elif path.suffix.lower() in TABLE_SUFFIXES:
+        data = read_image_set(Folder(path.parent), request._replace(table=path.name), progress)
+    elif start.startswith(b"PK") and path.suffix.lower() != ".npz":
+        data = read_image_set(Archive(path), request, progress)
+    else:
+        data = _at_size(_read_arrays(path, start, split), size, settings, path)
+    for note in data.notes:
+        log.warning("%s", note)
+    return data
 
-    start = _first_bytes(path)
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        return read_image_set(Folder(path.parent), photo_settings, split, progress, table=path.name)
-    data: Dataset
+
+def _read_arrays(path: Path, start: bytes, split: Split) -> Dataset:
     if start.startswith(MAGIC):
         data = PreparedDataset(path)
-        data.splits = ()  # it holds only the one that was prepared
-    elif start.startswith(b"\x89HDF"):
-        data = read_hdf5(path, split)
-    elif start.startswith(b"PK") and path.suffix.lower() == ".npz":
-        data = read_npz(path, split)
-    elif start.startswith(b"PK"):
-        return read_image_set(Archive(path), photo_settings, split, progress)
-    else:
-        raise DataError(
-            f"{path} is not a folder of images, a .zip, an .h5 or an .npz file, or it is damaged."
-        )
+        data.splits = data.notes = ()  # they tell of its source; it holds only the split that was prepared
+        return data
+    if start.startswith(b"PK"):
+        return read_npz(path, split)
+    import h5py
 
+    if h5py.is_hdf5(path):  # its signature may lie behind a user block
+        return read_hdf5(path, split)
+    raise DataError(f"{path} is not a folder of images, a .zip, an .h5 or an .npz file, or it is damaged.")
+
+
+def _at_size(data: Dataset, size: int | None, settings: ImageSettings | None, path: Path) -> Dataset:
     if stored := data.image_settings:
         wanted = settings or (stored if size is None else replace(stored, height=size, width=size))
         return data if wanted == stored else _resized(data, wanted)
@@ -80,4 +94,4 @@ def _resized(data: Dataset, settings: ImageSettings) -> Dataset:
     for row, image in enumerate(data.x):
         plane = image[..., 0] if image.shape[2:] == (1,) else image
         pixels[row] = photo_to_pixels(Image.fromarray(plane), settings)
-    return Dataset(pixels, data.y, data.classes, skipped=data.skipped, splits=data.splits)
+    return Dataset(pixels, data.y, data.classes, skipped=data.skipped, splits=data.splits, notes=data.notes)

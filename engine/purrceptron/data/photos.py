@@ -1,5 +1,6 @@
 """How a photo becomes pixels. Stored models depend on this staying the same."""
 
+import io
 import threading
 import warnings
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from purrceptron.data.image_settings import ImageSettings
 from purrceptron.data.limits import MAX_IMAGE_PIXELS, memory_for
@@ -18,9 +19,10 @@ from purrceptron.errors import DataError
 Pixels = NDArray[np.uint8]
 
 # Pillow knows more, but EPS for one would run a stranger's file through Ghostscript.
-RARER_FORMATS = ("TIFF", "WEBP", "AVIF", "HEIF")
+RARER_FORMATS = ("TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000")
 COMMON_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM")
 HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1")
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -40,11 +42,30 @@ _one_huge_image = threading.Lock()
 # Pillow's own limit is global, and refuses the photos of a 200-megapixel phone.
 if Image.MAX_IMAGE_PIXELS:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_IMAGE_PIXELS)
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors leave megabytes of XMP
 warnings.filterwarnings("ignore", module=r"PIL\.(TiffImagePlugin|JpegImagePlugin)")  # on broken metadata
 
 
 def read_photo(file: IO[bytes], settings: ImageSettings) -> Pixels:
     """The pixels of an image file, whatever its name."""
+    try:
+        return _decode(file, settings)
+    except OSError:
+        file.seek(0)
+        if file.read(2) != JPEG_START:
+            raise
+        # A JPEG lacks only its end marker if what is put before that marker makes no difference.
+        content = JPEG_START + file.read()
+        with suppress(OSError):
+            one, other = (
+                _decode(io.BytesIO(content + fill * 4096 + JPEG_END), settings) for fill in (b"\0", b"Z")
+            )
+            if np.array_equal(one, other):
+                return one
+        raise
+
+
+def _decode(file: IO[bytes], settings: ImageSettings) -> Pixels:
     with open_photo(file) as image:
         if image.width * image.height > MAX_IMAGE_PIXELS:
             raise DataError(
@@ -86,7 +107,7 @@ def open_photo(file: IO[bytes]) -> Image.Image:
     start = file.read(12)
     if start[4:] in HEIC_BRANDS and not reads_heic():
         raise DataError("HEIC needs an extra: pip install '.[heic]' in Purrceptron's source folder")
-    raise DataError("not an image" if start else "the file is empty")
+    raise DataError("not an image, or in a format that needs converting" if start else "the file is empty")
 
 
 def reads_heic() -> bool:
@@ -122,6 +143,8 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if not (low >= -0.05 and high <= 65535):
         raise DataError(f"its values, from {low:g} to {high:g}, have no evident black and white")
     white = next(white for white in whites if high <= white + 0.05)
+    if getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:
+        values = white - values  # this TIFF's zero is white, which Pillow heeds only up to 8 bits
     return Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
 
 

@@ -1,6 +1,5 @@
 """Prepared files: a decoded data set that opens at once."""
 
-from dataclasses import asdict
 from typing import Any
 
 import msgspec
@@ -21,12 +20,13 @@ class _Description(msgspec.Struct):
     classes: list[str]
     skipped: list[Skipped]
     splits: list[str]
+    notes: list[str] = []
 
 
 def save_prepared(data: Dataset, path: StrPath) -> None:
     """Write `data` to one HDF5 file, which `load_dataset` maps into memory."""
-    description = {"classes": data.classes, "skipped": list(map(asdict, data.skipped)), "splits": data.splits}
-    write_file(path, PREPARED_KIND, VERSION, description, {"x": data.x, "y": data.y})
+    description = _Description([*data.classes], [*data.skipped], [*data.splits], [*data.notes])
+    write_file(path, PREPARED_KIND, VERSION, msgspec.to_builtins(description), {"x": data.x, "y": data.y})
 
 
 class PreparedDataset(Dataset):
@@ -41,7 +41,7 @@ class PreparedDataset(Dataset):
             raise FileError(f"{path} does not hold a data set: {error}.") from error
         if x.dtype != np.uint8:  # floats are about to be searched for NaN
             self.verify()
-        super().__init__(x, y, described.classes, skipped=described.skipped, splits=described.splits)
+        super().__init__(x, y, **msgspec.structs.asdict(described))
 
     def verify(self) -> None:
         self._file.verify()
@@ -56,7 +56,8 @@ class PreparedDataset(Dataset):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A memory map cannot go to another process, so a plain data set goes instead."""
-        return Dataset, (self.x, self.y, self.classes), {"skipped": self.skipped, "splits": self.splits}
+        more = {"skipped": self.skipped, "splits": self.splits, "notes": self.notes}
+        return Dataset, (self.x, self.y, self.classes), more
 
     def __copy__(self) -> "PreparedDataset":
         twin = object.__new__(PreparedDataset)

@@ -14,21 +14,32 @@ PREFERENCES: dict[Split, tuple[Split, ...]] = {
     "val": ("val", "test", "train"),
     "test": ("test", "val", "train"),
 }
-_SPLIT_NAME = re.compile(
-    r"(?:seg_)?(train|val|test)(?:ing|id|idation)?[ _-]?(?:\d*|set|data|images|labels)", re.IGNORECASE
+SPLIT_NAME = re.compile(
+    r"(?<![a-z])(train|val|test)(?:ing|id|idation)?"
+    r"(?:[ _-]?(?:\d+|set|data|dir|images|imgs|labels))?(?![a-z])",
+    re.IGNORECASE,
 )
 
 
 def split_named(name: str) -> Split | None:
-    """The split that a name such as `training_set`, `valid` or `test1` stands for."""
-    match = _SPLIT_NAME.fullmatch(name)
-    return next((split for split in PREFERENCES if match and match[1].lower() == split), None)
+    """The split that a whole name such as `training_set`, `valid` or `test1` stands for."""
+    return split_in(name) if SPLIT_NAME.fullmatch(name) else None
+
+
+def split_in(name: str) -> Split | None:
+    """The one split that a name such as `pets_train` or `trainLabels.csv` mentions."""
+    words = {word.lower() for word in SPLIT_NAME.findall(name)}
+    return next((split for split in PREFERENCES if words == {split}), None)
 
 
 def choose_split(wanted: Split, present: Collection[Split]) -> Split:
     if wanted not in PREFERENCES:
         raise SettingsError(f"The split must be 'train', 'val' or 'test', not {wanted!r}.")
     return next(split for split in PREFERENCES[wanted] if split in present)
+
+
+def stand_in_notes(wanted: Split, chosen: Split) -> list[str]:
+    return [f"There is no labelled {wanted} split, so the {chosen} split stands in."] * (chosen != wanted)
 
 
 def in_order(present: Collection[Split]) -> list[Split]:

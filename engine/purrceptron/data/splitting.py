@@ -1,11 +1,15 @@
 """Splits that give honest scores: identical samples stay on one side."""
 
+import logging
+
 import numpy as np
 from xxhash import xxh3_128_digest
 
 from purrceptron.data.dataset import Dataset
-from purrceptron.data.labels import Indices
+from purrceptron.data.labels import Indices, listing
 from purrceptron.errors import DataError, SettingsError
+
+log = logging.getLogger(__name__)
 
 
 def split(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
@@ -30,6 +34,8 @@ def split_rows(data: Dataset, fraction: float, seed: int) -> tuple[Indices, Indi
         held_out[candidates] = _choose(sizes[candidates].tolist(), fraction)
     if not held_out.any():
         raise DataError("There are too few distinct samples to hold some out: a class needs at least two.")
+    if whole := [data.classes[label] for label in np.setdiff1d(data.y, data.y[held_out[groups]])]:
+        log.warning("Too few distinct samples to hold any out of %s: all stay in training.", listing(whole))
     return np.flatnonzero(~held_out[groups]), np.flatnonzero(held_out[groups])
 
 

@@ -1,59 +1,87 @@
-"""Labels from a CSV table of file names, as Kaggle gives them and spreadsheets save them."""
+"""Labels from CSV tables of file names: which table, which image and which split."""
 
 import csv
-import io
-import re
 from collections import defaultdict
-from itertools import zip_longest
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from purrceptron.data.labels import class_name, listing
+from purrceptron.data.labels import folded, listing
 from purrceptron.data.layout import Labels
-from purrceptron.data.split_names import Split, split_named
+from purrceptron.data.split_names import Split, split_in, split_named
+from purrceptron.data.table_cells import Column, Table, label_of
 from purrceptron.data.trees import IMAGE_SUFFIXES, Tree
 from purrceptron.errors import DataError
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 
-_LABEL_HEADING = re.compile(r"(label|class|category|target|breed|species|y)(e?s)?([ _-]?(name|id))?", re.I)
-_FILE_HEADING = re.compile(r"(image|img|photo|file)?[ _-]?(id|name|filename|path)?", re.I)
-_SPLIT_IN_NAME = re.compile(r"(?<![a-z])(train|val|test)(ing|id|idation)?(?![a-z])|^(train|test)", re.I)
-_WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,]0+$")  # a spreadsheet may write 7 as 7.0
 
-Row = list[str]
+class Tabled(NamedTuple):
+    splits: dict[Split, Labels]
+    used: dict[Split, str]  # the table that labels each split
+    unmarked: list[str]  # tables that name enough images, and lack only a label's heading
 
 
-def label_by_tables(tree: Tree, tables: list[str], images: list[str], least: int = 1) -> dict[Split, Labels]:
-    """The splits that these tables label. The one for training counts only if it names `least` images."""
-    splits: dict[Split, Labels] = {}
-    used: dict[Split, str] = {}
-    for table in tables:
-        word = _SPLIT_IN_NAME.search(table.rpartition("/")[2])
-        split = (word and split_named(word[0])) or _split_of(table) or "train"
-        try:
-            finder = _Finder(images, split, _folder(table))
-            labels = _labels(_read_rows(tree, table), finder, least if split == "train" else 1)
-        except (DataError, csv.Error, OSError) as error:
-            raise DataError(f"Cannot take labels from {table!r}: {error}") from error
-        if labels and split in splits:
-            raise DataError(
-                f"Both {used[split]!r} and {table!r} label the images. Keep one, or pass it itself."
-            )
-        if labels:
-            splits[split], used[split] = labels, table
+def label_by_tables(tree: Tree, names: list[str], images: list[str], rival: int = 0) -> Tabled:
+    """The splits that these tables label.
+
+    Where folders give classes to `rival` training images, a table may be a log or a list of sizes. Then it
+    needs a heading that marks its labels, and a row for most of those images.
+    """
+    found = Tabled({}, {}, [])
+    if not names:  # spare the finder's index
+        return found
+    finder, tables = _Finder(images), {}
+    for name in names:
+        with _reading(name), tree.open(name) as file:
+            table = Table.read(file.read(), finder.candidates)
+        if table and not (table.holds_predictions and (rival or len(names) > 1)):
+            tables[name] = table
+
+    # Training's tables go first, for the others follow their heading.
+    ranks = {
+        name: (not _is_for_training(name), not table.marked_labels(), "class" in _base(name).lower())
+        for name, table in tables.items()
+    }
+    heading, listed = "", set[str]()
+    for name in sorted(tables, key=ranks.__getitem__):
+        table, training = tables[name], _is_for_training(name)
+        if training and 2 * table.named <= rival:
+            continue
+        earlier = found.used.get(_split_of_table(name) or "train")
+        if earlier and ranks[earlier][1:] < ranks[name][1:]:
+            continue  # a list of classes, or of other facts
+        with _reading(name):
+            column = table.marked_labels(heading)
+            if not (column or rival or (heading and table.files.heading)):
+                column = table.only_other_column()
+            labelled = _labels(name, table, column, finder) if column else {}
+        if not training:  # Kaggle's test.csv has no labels, and its images need none
+            listed.update(image for cell in table.files.cells for image in finder.candidates(cell))
+        elif column:
+            heading = column.heading
+        elif table.others:
+            found.unmarked.append(name)
+        for split, labels in labelled.items():
+            if split in found.used:
+                raise DataError(
+                    f"Both {found.used[split]!r} and {name!r} label the images. Keep one, or pass it itself."
+                )
+            found.splits[split], found.used[split] = labels, name
 
     # An image that lies among labelled ones should have had a row.
-    listed = set[str]().union(*splits.values())
-    for labels in splits.values():
+    listed.update(*found.splits.values())
+    for labels in found.splits.values():
         folders = set(map(_folder, labels.keys() & images))
         labels |= {image: None for image in images if image not in listed and _folder(image) in folders}
-    return splits
+    return found
 
 
 class _Finder:
     """Finds the image that a cell names: by any tail of its path, with or without its extension."""
 
-    def __init__(self, images: list[str], split: Split, home: str) -> None:
-        self._split, self._home = split, home
+    def __init__(self, images: list[str]) -> None:
+        self.splits = {_split_of(folder) for folder in set(map(_folder, images))}  # those that have a folder
         self._images: dict[str, list[str]] = defaultdict(list)
         for image in images:
             for parts in {_parts(image), _parts(_without_suffix(image))}:
@@ -66,88 +94,49 @@ class _Finder:
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
         return next((self._images[tail] for tail in tails if tail in self._images), [])
 
-    def find(self, cell: str) -> str | None:
+    def find(self, cell: str, split: Split | None, home: str) -> str | None:
         found = self.candidates(cell)
-        # train/1.png and test/1.png: a table is about its own split.
-        found = [image for image in found if _split_of(image) == self._split] or found
-        found = [image for image in found if image.startswith(self._home)] or found
-        found = [image for image in found if image.rpartition("/")[2] == cell] or found
+        if split and split in self.splits:  # train/1.png and test/1.png: a row is about its own split
+            found = [image for image in found if _split_of(image) in (split, None)]
+            found = [image for image in found if _split_of(image)] or found
+        found = [image for image in found if image.startswith(home)] or found
+        found = [image for image in found if _base(image) == cell] or found
         if len(found) > 1:
             raise DataError(f"{cell!r} could be any of {listing(found)}. Give the path of each image.")
         return found[0] if found else None
 
-
-def _read_rows(tree: Tree, table: str) -> list[Row]:
-    import chardet  # these two are slow to import, and most data has no table
-    import clevercsv
-
-    with tree.open(table) as file:
-        content = file.read()
-    text = content.decode(chardet.detect(content)["encoding"] or "utf-8", errors="replace").replace("\0", "")
-    dialect = clevercsv.Sniffer().sniff(text[:20_000], delimiters=list(",;\t|")) if text else None
-    delimiter = (dialect and dialect.delimiter) or ","
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return [[_WHOLE_NUMBER.sub(r"\1", cell.strip()) for cell in row] for row in rows if "".join(row).strip()]
+    def recurs_across_splits(self, cell: str) -> bool:
+        return len(found := self.candidates(cell)) > 1 and len(set(map(_split_of, found))) > 1
 
 
-def _labels(rows: list[Row], finder: _Finder, least: int) -> Labels:
-    columns = [list(column) for column in zip_longest(*rows, fillvalue="")]
-    matches = [sum(bool(finder.candidates(cell)) for cell in set(column)) for column in columns]
-    if max(matches, default=0) < least:
-        return {}
-    # Row numbers can look like the names 0.jpg, 1.jpg, ..., so a heading settles a tie.
-    titled = [any(cell and _FILE_HEADING.fullmatch(cell) for cell in column[:10]) for column in columns]
-    file_column = max(range(len(columns)), key=lambda index: (matches[index], titled[index]))
-    files = columns[file_column]
-    first = next(row for row, cell in enumerate(files) if finder.candidates(cell))
-    heading = _heading_row(rows[:first])
-    start = first if heading is None else heading + 1
-    others = [column for column in columns if column is not files and any(column[start:])]
-    if not others:
-        return {}  # Kaggle's test.csv
-
-    labels: Labels = {}
-    headings = [column[start - 1] if start else "" for column in others]
-    cells = _label_cells([column[start:] for column in others], headings)
-    for cell, text in zip(files[start:], cells, strict=True):
-        image = finder.find(cell)
-        if not cell or (not image and (not text or cell in files[:start])):
-            continue  # a note, or the heading again
-        label = class_name(text) or None
-        if labels.setdefault(image or cell, label) != label:
-            raise DataError(f"{cell!r} is labelled both {labels[image or cell]!r} and {label!r}.")
-    return labels
+def _labels(name: str, table: Table, column: Column, finder: _Finder) -> dict[Split, Labels]:
+    """A row's split is given by its own cell, else by the table's name, else by its image's folder."""
+    own = _split_of_table(name)
+    if not own and ("train" not in finder.splits or any(map(finder.recurs_across_splits, table.files.cells))):
+        own = "train"
+    splits: dict[Split, Labels] = {}
+    for cell, text, split in zip(table.files.cells, column.cells, table.splits(), strict=True):
+        image = finder.find(cell, split or own, _folder(name))
+        if not cell or not (image or text):
+            continue  # a note
+        file, label = image or cell, label_of(text)
+        labels = splits.setdefault(split or own or _split_of(file) or "train", {})
+        if labels.setdefault(file, label) != label:
+            raise DataError(f"{cell!r} is labelled both {labels[file]!r} and {label!r}.")
+    return {split: labels for split, labels in splits.items() if any(labels.values())}
 
 
-def _heading_row(preamble: list[Row]) -> int | None:
-    """Titles may stand above the heading, and rows whose image is missing below it."""
-    for number, row in reversed(list(enumerate(preamble))):
-        known = (_LABEL_HEADING.fullmatch(cell) or _FILE_HEADING.fullmatch(cell) for cell in row if cell)
-        if any(known):
-            return number
-    return None
-
-
-def _label_cells(columns: list[list[str]], headings: list[str]) -> list[str]:
-    """The only other column, the one headed like a label, or the headings of one-hot columns."""
-    if len(columns) == 1:
-        return columns[0]
-    named = [
-        column for column, title in zip(columns, headings, strict=True) if _LABEL_HEADING.fullmatch(title)
-    ]
-    if len(named) == 1:
-        return named[0]
-    rows = list(zip(*columns, strict=True))
-    if all(headings) and all(row.count("1") == 1 == len(row) - row.count("0") for row in rows):
-        return [headings[row.index("1")] for row in rows]
-    if "label" in (folded := [title.casefold() for title in headings]):
-        return columns[folded.index("label")]
-    raise DataError(f"any of the columns {listing(headings)} could hold them. Give one the heading 'label'.")
+@contextmanager
+def _reading(table: str) -> Iterator[None]:
+    try:
+        yield
+    except (DataError, csv.Error, OSError) as error:
+        raise DataError(f"Cannot take labels from {table!r}: {error}") from error
 
 
 def _parts(path: str) -> tuple[str, ...]:
     """A path without what tools disagree on: case, accents' form, slashes, a number's leading zeros."""
-    parts = class_name(path).casefold().replace("\\", "/").split("/")
+    parts = folded(path).replace("\\", "/").split("/")
     return tuple(part.lstrip("0") or "0" if part.isdigit() else part for part in parts if part)
 
 
@@ -157,6 +146,18 @@ def _without_suffix(image: str) -> str:
 
 def _folder(name: str) -> str:
     return name[: name.rfind("/") + 1]
+
+
+def _base(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def _is_for_training(table: str) -> bool:
+    return _split_of_table(table) in (None, "train")
+
+
+def _split_of_table(table: str) -> Split | None:
+    return split_in(_base(table)) or _split_of(table)
 
 
 def _split_of(name: str) -> Split | None:

@@ -15,7 +15,10 @@ from purrceptron.errors import DataError
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff"),
-    *(".webp", ".avif", ".heic", ".heif", ".ppm", ".pgm"),
+    *(".webp", ".avif", ".heic", ".heif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k"),
+    # Most of these cannot be read, but they are somebody's photos, and so are listed as skipped.
+    *(".jxl", ".tga", ".psd", ".exr", ".hdr", ".pcx", ".qoi", ".dds", ".dcm", ".hif", ".jxr"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw", ".raw"),
 )
 SYSTEM_NAMES = {"__macosx", "__pycache__", "thumbs.db", "@eadir", "$recycle.bin"}
 
@@ -43,7 +46,13 @@ class Tree(ABC):
 
     def images(self) -> list[str]:
         """The files that are images by their name or by their content. The rest are stray documents."""
-        return [name for name in self.names if name.lower().endswith(IMAGE_SUFFIXES) or self._is_image(name)]
+        found = [name for name in self.names if name.lower().endswith(IMAGE_SUFFIXES) or self._is_image(name)]
+        if not found:
+            packed = any(name.lower().endswith(".zip") for name in self.names)
+            raise DataError(
+                f"Found no images in {self.root}." + " It holds zip files: pass one of those." * packed
+            )
+        return found
 
     def _is_image(self, name: str) -> bool:
         try:

@@ -43,15 +43,16 @@ def encode(model: Portable) -> bytes:
         raise ExportError(
             f"An ONNX file holds 2 GiB, and this model has {size / 2**30:.1f}. Use .safetensors."
         )
-    floats = helper.np_dtype_to_tensor_dtype(model.scale.dtype)
+    wide, floats = (helper.np_dtype_to_tensor_dtype(each.dtype) for each in (model.scale, model.layers[0][0]))
     chain = Chain()
     if model.reduction > 1:
         _reduce(chain, model)
-    chain.then("Cast", to=floats)
+    chain.then("Cast", to=wide)
     chain.then("Flatten")
     chain.then("Gather", model.windows, axis=1)  # (samples, views, features)
     chain.then("Sub", model.offset)
     chain.then("Mul", model.scale)
+    chain.then("Cast", to=floats)
     if model.projection:
         chain.linear(*model.projection)
     for layer in model.layers[:-1]:
@@ -62,7 +63,7 @@ def encode(model: Portable) -> bytes:
     chain.then("Softmax")
     chain.nodes[-1].output[0] = OUTPUT
 
-    given = onnx.TensorProto.UINT8 if model.pixels else floats
+    given = onnx.TensorProto.UINT8 if model.pixels else wide
     inputs = [helper.make_tensor_value_info(INPUT, given, ["samples", *model.shape])]
     outputs = [helper.make_tensor_value_info(OUTPUT, floats, ["samples", len(model.classes)])]
     graph = helper.make_graph(chain.nodes, PRODUCER, inputs, outputs, chain.constants)

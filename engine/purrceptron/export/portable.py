@@ -43,16 +43,15 @@ class Portable:
 
         pairs = [*([] if stack.projection is None else [(stack.projection, None)]), *model.get_weights()]
         layers = [(weights, np.zeros(len(weights)) if bias is None else bias) for weights, bias in pairs]
-        # A feature far from zero loses digits when its mean is rounded. The first bias gives them back.
-        weights, bias = layers[0]
-        layers[0] = weights, bias + weights @ ((offset.astype(dtype) - offset) * scale)
         if len(model.classes) == 2:  # the sigmoid of z is the softmax of (0, z)
             weights, bias = layers[-1]
             layers[-1] = np.vstack([0 * weights, weights]), np.append(0, bias)
 
         layers = [(_stored(weights, dtype), _stored(bias, dtype)) for weights, bias in layers]
         projection = None if stack.projection is None else layers.pop(0)
-        inputs = windows, _stored(offset, dtype), _stored(scale, dtype)
+        # A table is standardised in float64, since a feature far from zero has few digits left in float32.
+        wide = dtype if intake.mean is None else np.dtype(np.float64)
+        inputs = windows, _stored(offset, wide), _stored(scale, wide)
         pixels = stack.encoding.pixels
         return cls(model.classes, intake.shape, pixels, intake.reduction, *inputs, projection, layers)
 
@@ -98,7 +97,5 @@ def _standardising(model: Model, features: int) -> tuple[HostArray, HostArray]:
 def _stored(values: HostArray, dtype: np.dtype[np.floating]) -> HostArray:
     stored = np.ascontiguousarray(values, dtype)
     if not np.isfinite(stored).all():
-        raise ExportError(
-            f"The model's input transforms overflow {dtype}. Rescale its features, or train it in float64."
-        )
+        raise ExportError(f"The model's input transforms overflow {dtype}. Rescale its features.")
     return stored

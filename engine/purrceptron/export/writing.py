@@ -3,11 +3,10 @@
 from importlib import import_module
 from pathlib import Path
 
-from purrceptron.errors import FileError
 from purrceptron.export.portable import PRODUCER, ExportError, Portable
 from purrceptron.extras import needs_extra
 from purrceptron.model import Model
-from purrceptron.storage.atomic import StrPath, replacing
+from purrceptron.storage.atomic import StrPath, check_replaceable, replacing
 
 FORMATS = {".onnx": "purrceptron.export.onnx_file", ".safetensors": "purrceptron.export.safetensors_file"}
 
@@ -19,10 +18,6 @@ def export_model(model: Model, path: StrPath) -> None:
         raise ExportError(f"The name {str(path)!r} gives no format. End it in {' or '.join(FORMATS)}.")
     with needs_extra("export"):
         writer = import_module(FORMATS[target.suffix.lower()])
-    content = writer.encode(Portable.of(model))
+    check_replaceable(target, "an earlier export", lambda file: writer.producer_of(file) == PRODUCER)
     with replacing(target) as draft:
-        if target.exists() and not (
-            target.is_file() and (target.stat().st_size == 0 or writer.producer_of(target) == PRODUCER)
-        ):
-            raise FileError(f"{path} exists and is not an earlier export. Choose another name, or delete it.")
-        draft.write_bytes(content)
+        draft.write_bytes(writer.encode(Portable.of(model)))

@@ -10,7 +10,6 @@ import jinja2
 import numpy as np
 
 from purrceptron.data import Dataset
-from purrceptron.errors import FileError
 from purrceptron.evaluation import Evaluation
 from purrceptron.model import BackendChoice, Model
 from purrceptron.recipes import recipe_text
@@ -82,16 +81,12 @@ def write_report(
 
 def check_destination(path: StrPath) -> None:
     """Only an earlier report is ever replaced."""
-    with atomic.drafting(path):
-        if Path(path).exists() and not _is_report(Path(path)):
-            raise FileError(f"{path} exists and is not a report. Choose another name, or delete it.")
+    atomic.check_replaceable(path, "a report", _is_report)
 
 
 def _is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
     with path.open("rb") as file:
-        return file.read(len(MARK)) in (MARK, b"")
+        return file.read(len(MARK)) == MARK
 
 
 def _class_figures(scores: Evaluation) -> list[ClassFigures]:

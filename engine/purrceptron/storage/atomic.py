@@ -4,7 +4,7 @@ import itertools
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +14,22 @@ StrPath = str | os.PathLike[str]
 
 DRAFT_SUFFIX = ".purrceptron-draft"
 ABANDONED_AFTER_SECONDS = 3600
+
+
+def expanded(path: StrPath) -> Path:
+    """With ~ as the home folder."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a name such as ~old.h5)
+
+
+def check_replaceable(path: StrPath, what: str, is_ours: Callable[[Path], bool]) -> None:
+    """Refuse a path that cannot be written. Only an empty file, or one of ours, is ever replaced."""
+    target = expanded(path)
+    with drafting(path), suppress(FileNotFoundError):
+        size = target.stat().st_size
+        if not target.is_file() or (size and not is_ours(target)):
+            raise FileError(f"{path} exists and is not {what}. Choose another name, or delete it.")
+        if not os.access(target, os.W_OK):
+            raise FileError(f"{path} is read-only. Choose another name, or delete it.")
 
 
 @contextmanager
@@ -51,13 +67,13 @@ def replace(draft: Path, path: StrPath) -> Path:
         shutil.copymode(target, draft)
     draft.replace(target)
     _flush_folder(target.parent)
-    return Path(path)
+    return expanded(path)
 
 
 def publish(draft: Path, path: StrPath) -> Path:
     """Give `draft` the first free name of model.h5, model-2.h5, ..., and return that name."""
     _flush(draft)
-    first = candidate = Path(path)
+    first = candidate = expanded(path)
     for number in itertools.count(2):
         with suppress(FileExistsError):
             _claim(draft, candidate)
@@ -78,7 +94,7 @@ def _claim(draft: Path, name: Path) -> None:
 
 def _followed(path: StrPath) -> Path:
     """Writing to a symbolic link replaces the file that it points to."""
-    return Path(os.path.realpath(path))
+    return Path(os.path.realpath(expanded(path)))
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -9,7 +9,6 @@ import json
 import math
 import mmap
 import struct
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest as checksum
 
 from purrceptron.errors import FileError
-from purrceptron.storage.atomic import StrPath
+from purrceptron.storage.atomic import StrPath, expanded
 
 MAGIC = b"Purrceptron\n"
 HEADER = struct.Struct(f"<{len(MAGIC)}sQQ")  # magic, size of the user block, checksum of the rest of it
@@ -118,10 +117,10 @@ def kind_of(path: StrPath) -> str | None:
 
 
 def _map(path: StrPath) -> memoryview:
-    if not Path(path).is_file():
-        raise FileError(f"{path} is not a file." if Path(path).exists() else f"{path} does not exist.")
+    if not (source := expanded(path)).is_file():
+        raise FileError(f"{path} is not a file." if source.exists() else f"{path} does not exist.")
     try:
-        with Path(path).open("rb") as file:
+        with source.open("rb") as file:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except ValueError:
         raise FileError(f"{path} is empty.") from None

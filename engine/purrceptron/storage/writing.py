@@ -23,18 +23,16 @@ ALIGNMENT = 64  # a mapped array starts on a cache line
 
 def check_writable(path: StrPath, kind: str, inputs: Iterable[StrPath] = (), *, replace: bool = True) -> None:
     """Raise now the error that `write_file` would raise after the work is done."""
-    target = Path(path)
+    target = atomic.expanded(path)
     if replace and os.path.exists(target):  # noqa: PTH110 (Path.exists raises in a forbidden folder)
-        if any(Path(source).exists() and target.samefile(source) for source in inputs):
+        if any(source.exists() and target.samefile(source) for source in map(atomic.expanded, inputs)):
             raise FileError(f"{path} is an input of this run. Choose another name for the {kind} file.")
         if target.is_dir():
             raise FileError(f"{path} is a folder. Name a file, such as {target / f'{kind}.h5'}.")
-        if not target.is_file() or (target.stat().st_size and kind_of(target) != kind):
-            raise FileError(f"{path} exists and is not a {kind} file. Choose another name, or delete it.")
-        if not os.access(target, os.W_OK):
-            raise FileError(f"{path} is read-only. Choose another name, or delete it.")
-    with atomic.drafting(path), suppress(FileNotFoundError):
-        target.stat()  # fails on a name that the file system cannot hold
+        atomic.check_replaceable(path, f"a {kind} file", lambda file: kind_of(file) == kind)
+    else:
+        with atomic.drafting(path), suppress(FileNotFoundError):
+            target.stat()  # fails on a name that the file system cannot hold
 
 
 def write_file(

@@ -7,25 +7,32 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 from purrceptron.contract import Backend, HostArray
-from purrceptron.data import Dataset, check_classes, check_skipped, split
+from purrceptron.data import Dataset, check_classes, check_skipped, peaks_of, split
 from purrceptron.errors import DataError, SettingsError
 from purrceptron.history import History, Score
+from purrceptron.intake import as_images
 from purrceptron.model import Model
 from purrceptron.model_file import malformed
-from purrceptron.recipes import RECIPES, Recipe
+from purrceptron.recipes import DEFAULT, Recipe
 from purrceptron.registry import open_backend
 from purrceptron.settings import Network, Training
 from purrceptron.storage import check_writable
-from purrceptron.storage.atomic import StrPath
+from purrceptron.storage.atomic import StrPath, expanded
 from purrceptron.terminal import progress_bar
 from purrceptron.training.adaptation import adapt
 from purrceptron.training.checkpoint import CHECKPOINT_KIND, Checkpoint, load_checkpoint, origin_of
 from purrceptron.training.monitor import Monitor
-from purrceptron.training.preparation import check_size, fit_intake, initial_stack, prediction_views, slack_of
+from purrceptron.training.preparation import (
+    IMAGE_SETTINGS,
+    check_size,
+    fit_intake,
+    initial_stack,
+    prediction_views,
+    slack_of,
+)
 from purrceptron.training.run import Run
 
 CHECKPOINT_SECONDS = 10.0
@@ -79,9 +86,10 @@ def train(
         )
     if resume and checkpoint is None:
         raise SettingsError("resume needs the path of a checkpoint.")
-    check_classes(data)
     check_skipped(data)
-    recipe = Recipe(network or RECIPES["default"].network, training or RECIPES["default"].training)
+    check_classes(data)
+    default = DEFAULT if as_images(data.x.shape[1:]) else DEFAULT.without(*IMAGE_SETTINGS, "whiten")
+    recipe = Recipe(network or default.network, training or default.training)
     session = Session(data, recipe, backend, checkpoint, resume)
 
     with progress_bar("Training", enabled=progress) as show, _deferred_interrupt() as interrupted:
@@ -94,7 +102,7 @@ def train(
                 raise Interrupted(session.model())
     model = session.model()
     if checkpoint is not None and session.owns_checkpoint and not keep_checkpoint:
-        Path(checkpoint).unlink(missing_ok=True)
+        expanded(checkpoint).unlink(missing_ok=True)
     return model
 
 
@@ -180,7 +188,8 @@ def _untrained_model(data: Dataset, recipe: Recipe, backend: Backend) -> tuple[M
     intake = fit_intake(data, recipe)
     samples = intake.prepare(data.x)
     stack = initial_stack(samples, len(data.classes), recipe)
-    intake = replace(intake, views=prediction_views(slack_of(samples, stack.window), recipe.training.mirror))
+    views = prediction_views(slack_of(samples, stack.window), recipe.training.mirror)
+    intake = replace(intake, views=views, peaks=peaks_of(data.x))
     return Model(data.classes, recipe, intake, stack, History(decisions=decisions)), samples
 
 
