@@ -68,7 +68,7 @@ class NumbaBackend(Backend):
         return f"CPU, {self.target.name}, {self.threads} thread{'s' * (self.threads > 1)}"
 
     def chunk_rows(self, layout: Layout, pixels: bool) -> int:
-        return chunk_rows(layout.row_bytes(pixels, self.dtype.itemsize), layout.widths[1])
+        return chunk_rows(layout, layout.row_bytes(pixels, self.dtype.itemsize))
 
     def prediction_rows(self, layout: Layout, pixels: bool) -> int:
         """Queuing a chunk takes Python about a third of a millisecond, so they are large."""

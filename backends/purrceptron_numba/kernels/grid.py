@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
+from purrceptron.contract import Layout
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Tasks
 
@@ -23,7 +24,7 @@ PIXEL_PRODUCT_BLOCK, PIXEL_GRADIENT_BLOCK, SPARSE_BLOCK = (256, 64), (512, 512),
 PACKED_BLOCK = (64, 1_024)  # weights that are updated and packed in one go
 
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
-PARTIAL_GRADIENTS = 2**18  # values, in all the parts of a gradient that is summed in parts
+PARTIAL_GRADIENTS = 2**19  # values, in all the parts of a gradient that is summed in parts
 CHUNK_BYTES, PREDICTION_BYTES = 6 * 2**20, 80 * 2**20
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
@@ -147,6 +148,9 @@ def split_samples(samples: int, outputs: int, inputs: int) -> Axis:
     return cut(samples, 2, 1 << parts.bit_length() - 1)
 
 
-def chunk_rows(row_bytes: int, units: int) -> int:
-    """A chunk should still be in cache for its backward pass, yet be worth a pass over the first layer."""
-    return min(max(CHUNK_BYTES // row_bytes, min(16 * units, SAMPLE_DEPTH), 64), 16 * SAMPLE_DEPTH)
+def chunk_rows(layout: Layout, row_bytes: int) -> int:
+    """A chunk should still be in cache for its backward pass, yet be worth a pass over every gradient."""
+    inputs, units = layout.widths[:2]
+    for_first_layer = min(16 * units, SAMPLE_DEPTH)
+    for_later_layers = min((layout.weight_count - inputs * units) // 64, 4 * SAMPLE_DEPTH)
+    return min(max(CHUNK_BYTES // row_bytes, for_first_layer, for_later_layers, 64), 16 * SAMPLE_DEPTH)
