@@ -52,8 +52,8 @@ def _finished(epilogue: Epilogue, sums: Vector, row: int, column: int) -> Vector
 @inline
 def finish(epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer) -> None:
     """Write `out`, the block of the result whose corner is (top, left)."""
-    for i in range(out.shape[0]):
-        for j in range(0, out.shape[1], LANES):
+    for j in range(0, out.shape[1], LANES):
+        for i in range(out.shape[0]):
             z = _finished(epilogue, load(sums, (i, j)), top + i, left + j)
             store(out, (i, j), z + load(out, (i, j)) if epilogue.accumulate else z)
 

@@ -9,6 +9,7 @@ import numpy as np
 from purrceptron.contract import Buffer, Layer
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue, with_epilogue
 from purrceptron_numba.kernels.grid import (
+    CACHED_VALUES,
     FLOAT_DEPTH,
     GRADIENT_BLOCK,
     PACKED_BLOCK,
@@ -127,7 +128,7 @@ def _product(
                 # A sum that needs no second block keeps to one corner of the scratch, which stays in cache.
                 cell = sums[row - top :, column - left :] if stop - start < last - first else sums[:, :]
                 result = out[layer, row:end, column : column + tile.width]
-                if stop == last:  # these lines arrive while the tile works
+                if stop == last and out.size > CACHED_VALUES:  # these lines arrive while the tile works
                     prefetch_block(result)
                     prefetch_block(epilogue.gate[row:end, column : column + tile.width])
                 if staged is None:

@@ -24,6 +24,7 @@ PIXEL_PRODUCT_BLOCK, PIXEL_GRADIENT_BLOCK, SPARSE_BLOCK = (256, 64), (512, 512),
 PACKED_BLOCK = (64, 1_024)  # weights that are updated and packed in one go
 
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
+CACHED_VALUES = 2**13  # a result this small is still in cache from the last step
 PARTIAL_GRADIENTS = 2**19  # values, in all the parts of a gradient that is summed in parts
 CHUNK_BYTES, PREDICTION_BYTES = 6 * 2**20, 80 * 2**20
 
