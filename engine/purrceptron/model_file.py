@@ -96,9 +96,8 @@ def decode_model(fields: dict[str, Any], arrays: dict[str, HostArray]) -> Model:
         Loss.SIGMOID if len(metadata.classes) == 2 else Loss.SOFTMAX,
         projection=arrays.get("projection"),
     )
-    intake = Intake(
-        metadata.shape, metadata.reduction, *map(arrays.get, ("mean", "spread", "views")), metadata.peaks
-    )
+    mean, spread, views = map(arrays.get, ("mean", "spread", "views"))
+    intake = Intake(metadata.shape, metadata.reduction, mean, spread, views, metadata.peaks)
     return Model(metadata.classes, BLANK.changed(**metadata.settings), intake, stack, metadata.history)
 
 

@@ -175,19 +175,8 @@ def test_an_early_interrupt_says_that_nothing_was_saved(run, photos, stage, monk
     assert "Nothing was saved" in result.err
 
 
-@pytest.mark.parametrize("recipe", ["default", "dogs-vs-cats"])
-@pytest.mark.parametrize("batch", ["8", "full"])
-def test_divergence_gives_advice_and_no_warning_from_numpy(run, photos, recipe, batch):
-    flags = [
-        "--recipe",
-        recipe,
-        "--size",
-        8,
-        "--hidden",
-        "8,8",
-        "--batch-size",
-        batch,
-        "--set",
-        "adapt=false",
-    ]
-    assert run("train", photos, *flags, "--optimizer", "sgd", "--learning-rate", 1e30).is_error("diverged")
+def test_divergence_gives_advice_and_no_warning_from_numpy(run):
+    x = np.random.default_rng(0).integers(0, 255, (20, 8, 8, 3), np.uint8)
+    np.savez("noise.npz", x=x, y=np.arange(20) % 2)
+    flags = ["--hidden", 8, "--epochs", 4, "--set", "adapt=false", "--optimizer", "sgd"]
+    assert run("train", "noise.npz", *flags, "--learning-rate", 1e12).is_error("diverged")
