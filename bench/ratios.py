@@ -144,6 +144,8 @@ def _markdown(rows):
         for name in dict.fromkeys(key for row in rows for key in row)
         if any(row.get(name) for row in rows)
     ]
+    if not columns:
+        return ""
     lines = [
         columns,
         ["---"] * len(columns),

@@ -3,11 +3,13 @@
 import numpy as np
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.grid import Grid, locate
+from purrceptron_numba.kernels.grid import SAMPLES_AHEAD, Grid, locate
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import kernel
-from purrceptron_numba.simd.access import load, store
+from purrceptron_numba.simd.access import load, prefetch_block, store
 from purrceptron_numba.simd.vector import LANES
+
+LEAD_BYTES = 512  # of a sample; the processor's own prefetcher follows on from there
 
 
 @kernel
@@ -17,10 +19,13 @@ def gather(
     """samples and out are (samples, height, width·channels)."""
     chosen, height = picks[step[0] % len(picks)], samples.shape[1]
     first, last, start, stop, _ = locate(grid, task)
+    flat, lead = samples.reshape(len(samples), -1), min(stop, start + LEAD_BYTES // samples.itemsize)
     for i in range(first, last):
+        coming = chosen[min(i + SAMPLES_AHEAD, last - 1), 0]
+        prefetch_block(flat[coming : coming + 1, start:lead])
         image, top, left, mirrored = samples[chosen[i, 0]], chosen[i, 1], chosen[i, 2], chosen[i, 3]
         if image.shape == out.shape[1:] and not (top or left or mirrored):
-            _copy(image.reshape(-1)[start:stop], out[i].reshape(-1)[start:stop])
+            _copy(flat[chosen[i, 0], start:stop], out[i].reshape(-1)[start:stop])
             continue
         for y in range(start // out.shape[2], stop // out.shape[2]):
             _copy_row(image[min(max(top + y, 0), height - 1)], left, mirrored, channels, out[i, y])

@@ -25,6 +25,7 @@ PACKED_BLOCK = (64, 1_024)  # weights that are updated and packed in one go
 
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
 CACHED_VALUES = 2**13  # a result this small is still in cache from the last step
+SAMPLES_AHEAD = 8  # shuffled samples lie anywhere in memory, so they are asked for this early
 PARTIAL_GRADIENTS = 2**19  # values, in all the parts of a gradient that is summed in parts
 CHUNK_BYTES, PREDICTION_BYTES = 6 * 2**20, 80 * 2**20
 

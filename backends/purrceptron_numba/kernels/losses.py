@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from purrceptron.contract import Buffer, Loss, Targets
-from purrceptron_numba.kernels.grid import LOSS_BLOCK, PENALTY_BLOCK, Axis, divide_up, part
+from purrceptron_numba.kernels.grid import LOSS_BLOCK, PENALTY_BLOCK, SAMPLES_AHEAD, Axis, divide_up, part
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Stage, Strided, Tasks, kernel
-from purrceptron_numba.simd.access import load, store
+from purrceptron_numba.simd.access import load, prefetch, store
 from purrceptron_numba.simd.functions import exp_of_negative
 from purrceptron_numba.simd.vector import (
     LANES,
@@ -61,6 +61,7 @@ def _independent(task: int, rows: Axis, batch: Batch, kind: int, sums: Buffer) -
     """The losses in which each output stands alone."""
     labels, total = batch.labels[batch.step[0] % len(batch.labels)], 0.0
     for i in range(*part(rows, task)):
+        _fetch_target(batch, labels, i + 2 * SAMPLES_AHEAD)
         weight = batch.scale * batch.weights[labels[i]]
         for j in range(batch.logits.shape[1]):
             z, t = np.float64(batch.logits[i, j]), batch.targets[labels[i], j]
@@ -82,6 +83,7 @@ def _independent(task: int, rows: Axis, batch: Batch, kind: int, sums: Buffer) -
 def _softmax(task: int, rows: Axis, batch: Batch, sums: Buffer) -> None:
     labels, total, classes = batch.labels[batch.step[0] % len(batch.labels)], 0.0, batch.logits.shape[1]
     for i in range(*part(rows, task)):
+        _fetch_target(batch, labels, i + 2 * SAMPLES_AHEAD)
         z, t, delta = batch.logits[i], batch.targets[labels[i]], batch.delta[i]
         peaks = convert(z[0], z.dtype)
         for j in range(0, classes, LANES):
@@ -101,6 +103,13 @@ def _softmax(task: int, rows: Axis, batch: Batch, sums: Buffer) -> None:
             costs += where(cost > batch.ceiling, batch.ceiling, cost) * load(t, j)
         total += weight * sum_lanes(costs)
     sums[task] = total
+
+
+@inline
+def _fetch_target(batch: Batch, labels: Buffer, row: int) -> None:
+    label = labels[min(row, len(labels) - 1)]
+    prefetch(batch.targets, (label, 0))
+    prefetch(batch.weights, label)
 
 
 @inline

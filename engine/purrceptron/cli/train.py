@@ -40,8 +40,6 @@ def train(
 ) -> None:
     """Train a model and save it. Flags override the recipe."""
     with _saying_if_interrupted():
-        import numpy as np
-
         from purrceptron.cli.destination import Destination
         from purrceptron.cli.loading import load_parts
         from purrceptron.cli.summary import summarize
@@ -56,16 +54,15 @@ def train(
         log.warning("There is no checkpoint to resume from, so training starts from the beginning.")
     checkpoint, started = saved or destination.new_checkpoint(), time.perf_counter()
     try:
-        with np.errstate(all="ignore"):  # a run that overflows ends with advice, which says it better
-            model = pc.train(
-                parts.train,
-                chosen.network,
-                chosen.training,
-                backend=engine,
-                checkpoint=checkpoint,
-                resume=saved is not None,
-                keep_checkpoint=True,
-            )
+        model = pc.train(
+            parts.train,
+            chosen.network,
+            chosen.training,
+            backend=engine,
+            checkpoint=checkpoint,
+            resume=saved is not None,
+            keep_checkpoint=True,
+        )
     except pc.Interrupted as interruption:
         log.info("%s The model so far is %s.", interruption, destination.save_interrupted(interruption.model))
         log.info("To go on from %s, run the same command with --resume.", checkpoint)

@@ -20,7 +20,7 @@ def initial_values(layout: Layout, init: Init, seed: int) -> HostArray:
     random = np.random.RandomState(seed)
     values = np.zeros(layout.size)
     for layer, (inputs, outputs) in zip(layout.split(values), pairwise(layout.widths), strict=True):
-        spread = {"small": 0.01, "lecun": np.sqrt(1 / inputs)}.get(init, np.sqrt(2 / inputs))
+        spread = 0.01 if init == "small" else np.sqrt((1 if init == "lecun" else 2) / inputs)
         np.multiply(random.randn(outputs, inputs), spread, out=layer.weights)
     return values
 

@@ -54,7 +54,8 @@ class Predictor:
         starts = range(0, len(picks), self._rows)
         chunks = (self._feed.picked(held, table[:, start : start + self._rows], step) for start in starts)
         logits = np.concatenate([self._read_logits(chunk) for chunk in chunks])
-        return np.asarray(logits.reshape(count, len(views), -1).mean(axis=1))
+        with np.errstate(all="ignore"):  # callers check that logits are finite, and say what to do
+            return np.asarray(logits.reshape(count, len(views), -1).mean(axis=1))
 
     def _read_logits(self, x: Buffer) -> HostArray:
         return self.backend.read(self._passes.forward(x)[-1])
