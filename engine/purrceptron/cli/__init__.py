@@ -3,6 +3,8 @@
 So that `--help` comes at once, a command's module imports NumPy, and whatever needs it, only when it runs.
 """
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -48,6 +50,10 @@ def purrceptron(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        # Numba makes many long-lived objects. Searching them for cycles takes a quarter of a short command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may know only ASCII
     with logging_to_stderr():
