@@ -31,7 +31,7 @@ def main():
     out = arguments.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
 
-    if pytest("tests/gpu", "-m", "gpu"):
+    if pytest("tests/gpu", "tests/engine/test_reference_runs.py", "-m", "gpu"):
         sys.exit("The GPU tests failed, so nothing is timed.")
     recipe = run_recipe(backend)  # first, while no peer holds memory
     (measured := out / "benchmarks.json").unlink(missing_ok=True)

@@ -30,6 +30,18 @@ def cpu(request):
 
 
 @pytest.fixture
+def real_card():
+    # Imported late, so that NumPy's BLAS starts with the thread count set above.
+    from purrceptron.contract import BackendAbsentError
+    from purrceptron_cupy.card import find_card
+
+    try:
+        return find_card()
+    except BackendAbsentError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
 def run_python():
     """Runs code in a new process, with these further environment variables. It must end well."""
 

@@ -1,6 +1,5 @@
 import pytest
 
-from purrceptron.contract import BackendAbsentError
 from purrceptron_cupy.card import find_card
 from tests.gpu.shim import MISSING, Shim
 
@@ -29,14 +28,6 @@ def lasting_shim():
 def shim(lasting_shim, monkeypatch):
     lasting_shim.counts.clear()
     return lasting_shim.install(monkeypatch)
-
-
-@pytest.fixture
-def real_card():
-    try:
-        return find_card()
-    except BackendAbsentError as error:
-        pytest.skip(str(error))
 
 
 @pytest.fixture(params=["shim", pytest.param("real_card", marks=pytest.mark.gpu)])

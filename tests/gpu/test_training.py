@@ -19,13 +19,13 @@ from purrceptron.core.trainer import Trainer
 from purrceptron_cupy import CupyBackend
 from purrceptron_cupy.queue import Queue
 from purrceptron_numpy import NumpyBackend
+from tests.engine.tolerances import CHANGE, ROUNDING
 from tests.gpu.ways import WAYS, open_way
 
 COUNT, IMAGE = 50, (8, 8, 3)
 SAMPLES = np.random.default_rng(0).integers(0, 256, (COUNT, *IMAGE), np.uint8)
 LABELS = np.arange(COUNT) % 3
-# Of the change in the weights. In float32, rounding the stored weights alone gives 5e-3.
-TOLERANCE = {"float64": 1e-9, "float32": 2e-2, "mixed": 2e-2}
+TOLERANCE = CHANGE | {"mixed": CHANGE["float32"]}
 METHODS = {
     "full batch": Method(Sgd(), COUNT, picked=False),
     "short last batch": Method(Sgd(momentum=0.9), 22, picked=True, dropout=0.2),
@@ -112,9 +112,9 @@ def test_train_and_predict_by_name(card, form):
     data, network = pc.Dataset(SAMPLES, LABELS), pc.Network(hidden=[9])
     training = pc.Training(epochs=5, precision="float64", form=form)
     ours, reference = (pc.train(data, network, training, backend=name) for name in ("cupy", "numpy"))
-    np.testing.assert_allclose(ours.history.loss, reference.history.loss, rtol=1e-9)
+    np.testing.assert_allclose(ours.history.loss, reference.history.loss, rtol=ROUNDING)
     for x in (SAMPLES, SAMPLES[:1]):
-        np.testing.assert_allclose(ours.predict_proba(x), reference.predict_proba(x), rtol=1e-9)
+        np.testing.assert_allclose(ours.predict_proba(x), reference.predict_proba(x), rtol=ROUNDING)
 
 
 def test_the_dogs_vs_cats_recipe_takes_under_a_gigabyte_and_gives_it_back(new_shim, monkeypatch):
