@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from purrceptron.sklearn import MLPRegressor
-from tests.gpu.conftest import card, lasting_shim, real_card, shim  # noqa: F401
+from tests.gpu.conftest import card, lasting_shim, shim  # noqa: F401
 
 WAYS = {
     "early stopping": lambda model, x, y: model.set_params(early_stopping=True).fit(x, y, y[:, 0] + 1),
