@@ -8,14 +8,16 @@ from purrceptron_numba.runtime.program import Program
 from purrceptron_numba.runtime.stage import Scratch, Tasks, kernel
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import choose_tile, choose_width, multiply
+from purrceptron_numba.simd.wishes import WISHES, keep
 
 DEPTH, REPEATS = 96, 1_000
 
 
 @kernel
-def spin(task, tile, a, panel, repeats, sums):
+def spin(task, tile, a, panel, repeats, sums, wishes):
+    keep(wishes, 0)
     for _ in range(repeats):
-        multiply(tile, a, a.itemsize, panel, sums, False)
+        multiply(tile, a, a.itemsize, panel, sums, False, wishes)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +30,8 @@ def test_ceiling(measure, kind):
         pytest.skip("the processor lacks this instruction")
     tile = choose_tile(target, kind, 192, choose_width(target, kind, 192))
     a, panel = backend.zeros((tile.rows, DEPTH), kind.word), backend.zeros((DEPTH, tile.width), kind.word)
-    stage = spin(Tasks(tasks, np.inf), tile, a, panel, REPEATS, Scratch((tile.rows, tile.width), kind.sum))
+    stage = spin(
+        Tasks(tasks, np.inf), tile, a, panel, REPEATS, Scratch((tile.rows, tile.width), kind.sum), WISHES
+    )
     products = tasks * REPEATS * tile.rows * panel.size * kind.terms
     measure(Program([stage], backend.threads).run, table="ceiling", row=kind.name, products=products)

@@ -1,8 +1,9 @@
 """The contract's kernels as stages. Calls queue them, and they run when a result is wanted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,28 +23,33 @@ from purrceptron.contract import (
     Targets,
 )
 from purrceptron_numba.kernels import batches, elementwise
-from purrceptron_numba.kernels.epilogue import make_epilogue
-from purrceptron_numba.kernels.floats import FloatProducts, Panels
-from purrceptron_numba.kernels.grid import PREDICTION_BYTES, Axis, chunk_rows
+from purrceptron_numba.kernels.dots import dot_products
+from purrceptron_numba.kernels.epilogue import Sink, add_layers, make_epilogue
+from purrceptron_numba.kernels.floats import Factor, FloatProducts
+from purrceptron_numba.kernels.grid import FEW, PREDICTION_BYTES, Axis, chunk_rows
 from purrceptron_numba.kernels.limbs import LimbProducts
 from purrceptron_numba.kernels.losses import loss_stages, penalty_stages
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.sparse import SparseProducts
-from purrceptron_numba.kernels.splitting import Limbs
-from purrceptron_numba.kernels.updates import adam, sgd, update_stages
+from purrceptron_numba.kernels.updates import Rule, make_updates
 from purrceptron_numba.runtime.memory import aligned_zeros
 from purrceptron_numba.runtime.program import Program
 from purrceptron_numba.runtime.stage import Stage, Strided, Tasks
 from purrceptron_numba.runtime.threads import thread_count
 from purrceptron_numba.simd.target import Target
 from purrceptron_numba.simd.tile import Multiply
+from purrceptron_numba.simd.vector import LANES
 
 FUSED = (Activation.IDENTITY, Activation.RELU)
 
 
-class Packed(NamedTuple):
-    forward: Panels | Limbs
-    backward: Panels | None
+class Gradient(NamedTuple):
+    """The operands of a call of `weight_gradient`."""
+
+    layer: Layer
+    inputs: Buffer
+    delta: Buffer
+    accumulate: bool
 
 
 class NumbaBackend(Backend):
@@ -56,10 +62,11 @@ class NumbaBackend(Backend):
         exact = Multiply.FLOAT64 if precision == "float64" else Multiply.FLOAT32
         rounded = precision == "mixed" and self.target.bfloat_products
         self._floats = FloatProducts(self._resources, Multiply.BFLOAT16 if rounded else exact)
-        self._limbs = LimbProducts(self._resources, 2 if precision == "mixed" else 3)
+        self._limbs = LimbProducts(self._resources, (0, 1) if precision == "mixed" else (0, 1, 2))
         self._has_limbs = self.target.byte_products and precision != "float64"
         self._pixels = self._limbs if self._has_limbs else SparseProducts(self._resources, exact)
         self._queue: list[Stage] = []
+        self._put_off: dict[Layer, Gradient] | None = None
 
     def choose_target(self) -> Target:
         return Target.detect()
@@ -89,9 +96,6 @@ class NumbaBackend(Backend):
     def hold(self, samples: HostArray) -> HostArray:
         return samples
 
-    def pack(self, parameters: Parameters) -> None:
-        self._together(self._packing(parameters))
-
     def capture(self, calls: Callable[[], None]) -> Replay:
         self._run_queue()
         calls()
@@ -105,13 +109,23 @@ class NumbaBackend(Backend):
 
         return replay
 
+    @contextmanager
+    def consuming_gradient(self) -> Iterator[None]:
+        self._put_off = {}
+        try:
+            yield
+        finally:
+            self._put_off = None
+
     def layer_forward(self, layer: Layer, inputs: Buffer, activation: Activation, out: Buffer) -> None:
-        weights = layer.packed.forward
         epilogue = make_epilogue(self.dtype, layer.scale, layer.bias, relu=activation == Activation.RELU)
-        if isinstance(weights, Limbs):
-            self._queue += self._limbs.product(inputs, weights, epilogue, out)
+        offset, limbs = self._offset(layer.offset), layer.pixels and self._has_limbs
+        if len(out) <= FEW or (len(layer.weights) <= FEW and not limbs and inputs.shape[1] >= 4 * LANES):
+            self._queue += dot_products(self._resources, inputs, offset, layer.weights, epilogue, out)
+        elif limbs:
+            self._queue += self._limbs.product(inputs, offset, layer.weights, epilogue, out)
         else:
-            self._queue += self._floats.product(inputs, layer.offset, weights, epilogue, out)
+            self._queue += self._floats.product(inputs, offset, Factor(layer.weights, True), epilogue, out)
         if activation not in FUSED:
             self._queue.append(elementwise.activate(*self._spans(out, 2), activation, out.reshape(-1)))
 
@@ -119,7 +133,9 @@ class NumbaBackend(Backend):
         self, layer: Layer, delta: Buffer, inputs: Buffer, activation: Activation, out: Buffer
     ) -> None:
         epilogue = make_epilogue(self.dtype, gate=inputs if activation == Activation.RELU else None)
-        self._queue += self._floats.product(delta, None, layer.packed.backward, epilogue, out)
+        self._queue += self._floats.product(
+            delta, self._offset(None), Factor(layer.weights, False), epilogue, out
+        )
         if activation not in FUSED:
             flat = (inputs.reshape(-1), out.reshape(-1))
             self._queue.append(elementwise.chain(*self._spans(out, 0.3), activation, *flat))
@@ -127,18 +143,19 @@ class NumbaBackend(Backend):
     def weight_gradient(
         self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Affine
     ) -> None:
-        products = self._pixels if layer.pixels else self._floats
-        weights = products.gradient(layer, inputs, delta, accumulate, out.weights)
-        for phase in zip_longest(
-            weights, elementwise.bias_gradient(self._resources, delta, accumulate, out.bias)
-        ):
-            self._together([stage for stage in phase if stage])
+        gradient, parts = Gradient(layer, inputs, delta, accumulate), _matrices(out)
+        if self._put_off is None:
+            self._together(self._gradient(gradient, [make_epilogue(self.dtype) for _ in parts], parts))
+        else:
+            self._put_off[layer] = gradient
 
     def coefficient_gradient(self, delta: Buffer, out: Affine) -> None:
         self._queue.append(
             elementwise.transposed(*self._resources.spans(len(delta), delta.size), delta, out.weights)
         )
-        self._queue += elementwise.bias_gradient(self._resources, delta, False, out.bias)
+        if out.bias is not None:
+            sink = make_epilogue(self.dtype)
+            self._queue += elementwise.bias_gradient(self._resources, delta, sink, out.bias[np.newaxis])
 
     def loss(
         self,
@@ -167,10 +184,8 @@ class NumbaBackend(Backend):
         schedule: Buffer,
         step: Buffer,
     ) -> None:
-        moments, absent = ([], [np.empty((0, 0), self.dtype)]) if velocity is None else ([velocity], [])
-        self._update(
-            sgd, parameters, [gradient, *moments], schedule, step, *absent, float(momentum), nesterov
-        )
+        rule = Rule((float(momentum), 0.0), nesterov, schedule, step)
+        self._update(rule, parameters, gradient, [] if velocity is None else [velocity])
 
     def adam_step(
         self,
@@ -182,7 +197,8 @@ class NumbaBackend(Backend):
         schedule: Buffer,
         step: Buffer,
     ) -> None:
-        self._update(adam, parameters, [gradient, mean, square], schedule, step, tuple(map(float, betas)))
+        rule = Rule((float(betas[0]), float(betas[1])), False, schedule, step)
+        self._update(rule, parameters, gradient, [mean, square])
 
     def gather(self, held: HostArray, picks: Buffer, step: Buffer, out: Buffer) -> None:
         samples, windows = (each.reshape(*each.shape[:2], -1) for each in (held, out))
@@ -197,37 +213,48 @@ class NumbaBackend(Backend):
     def advance(self, step: Buffer) -> None:
         self._queue.append(elementwise.advance(Tasks(1), step))
 
-    def _packing(self, parameters: Parameters) -> list[Stage]:
-        """A stage for each layer, whose first argument is its grid."""
-        stages = []
-        for layer in parameters.layers:
-            outputs, inputs = layer.weights.shape
-            if layer.pixels and self._has_limbs:
-                layer.packed = layer.packed or Packed(self._limbs.allocate(inputs, outputs), None)
-                stages.append(self._limbs.pack(layer, layer.packed.forward))
-            else:
-                if not layer.packed:
-                    backward = self._floats.allocate(outputs, inputs) if stages else None
-                    layer.packed = Packed(self._floats.allocate(inputs, outputs), backward)
-                stages.append(self._floats.pack(layer.weights, *layer.packed))
-        return stages
+    def _gradient(self, gradient: Gradient, sinks: list[Sink], out: list[Buffer]) -> list[list[Stage]]:
+        """Return a job for the weights' gradient, and one for that of any biases."""
+        layer, inputs, delta, accumulate = gradient
+        products, offset = self._pixels if layer.pixels else self._floats, self._offset(layer.offset)
+        weights, *biases = (sink._replace(accumulate=accumulate) for sink in sinks)
+        return [
+            products.gradient(inputs, offset, delta, weights._replace(scale=float(layer.scale)), out[0]),
+            *(elementwise.bias_gradient(self._resources, delta, bias, out[1]) for bias in biases),
+        ]
 
-    def _update(
-        self, rule: Callable[..., Stage], parameters: Parameters, flat: list[Buffer], *rest: Any
-    ) -> None:
-        packing = self._packing(parameters)
-        self._together(update_stages(rule, parameters.layout, [parameters.values, *flat], packing, *rest))
+    def _update(self, rule: Rule, parameters: Parameters, gradient: Buffer, moments: list[Buffer]) -> None:
+        """Update each layer from the sums of a gradient that was put off, or else from the stored one."""
+        flat, jobs = [gradient, parameters.values, *moments], []
+        for layer, *parts in zip(parameters.layers, *map(parameters.layout.split, flat), strict=True):
+            stored, *state = map(_matrices, parts)
+            updates = make_updates(rule, state)
+            if self._put_off and layer in self._put_off:
+                jobs += self._gradient(self._put_off.pop(layer), updates, stored)
+            else:
+                pairs = zip(updates, stored, strict=True)
+                jobs += [[add_layers(self._resources, part[np.newaxis], each, part)] for each, part in pairs]
+        self._together(jobs)
+
+    def _offset(self, offset: Buffer | None) -> Buffer:
+        return np.empty(0, self.dtype) if offset is None else offset
 
     def _spans(self, values: Buffer, cycles_each: float) -> tuple[Tasks, Axis]:
         return self._resources.spans(values.size, cycles_each * values.size)
 
-    def _together(self, stages: list[Stage]) -> None:
-        """Queue stages that do not depend on one another, as one phase."""
-        for stage in stages[1:]:
-            stage.waits = False
-        self._queue += stages
+    def _together(self, jobs: list[list[Stage]]) -> None:
+        """Queue jobs that do not depend on one another: their first stages as one phase, and so on."""
+        for phase in zip_longest(*jobs):
+            for place, stage in enumerate(filter(None, phase)):
+                stage.waits = place == 0
+                self._queue.append(stage)
 
     def _run_queue(self) -> None:
         if self._queue:
             stages, self._queue = self._queue, []
             Program(stages, self.threads).run(1)
+
+
+def _matrices(layer: Affine) -> list[Buffer]:
+    """The weights, and any biases as one row."""
+    return [np.atleast_2d(part) for part in layer if part is not None]

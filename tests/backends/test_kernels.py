@@ -1,12 +1,14 @@
 """Every kernel of the CPU backends against the reference in float64, between guard cells."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from purrceptron.conformance import CASES, LARGE_CASES, TOLERANCE, Backward, Forward, Gradient, Rig, check
-from purrceptron.conformance.elementwise import Dropout, Gather, Losses, Update
+from purrceptron.conformance.elementwise import Descent, Dropout, Gather, Losses, Rule, Update
 from purrceptron.conformance.products import Coefficients
 from purrceptron.contract import Activation, Loss
 from purrceptron.errors import BackendError
@@ -20,6 +22,7 @@ sizes = st.integers(1, 20) | st.integers(1, 300) | st.sampled_from([63, 64, 65, 
 shapes = st.tuples(sizes, sizes, sizes).filter(lambda shape: np.prod(shape) // max(shape) >= 4)
 inputs = st.sampled_from(["floats", "sparse", "pixels", "scan"])
 factors, activations = st.sampled_from(["normal", "sparse", "dead"]), st.sampled_from(Activation)
+rules = st.sampled_from(get_args(Rule))
 
 
 def products(kernel, **options):
@@ -39,9 +42,8 @@ DRAWN = {
     "gradient": products(Gradient, data=inputs, centred=flags, bias=flags, accumulate=flags),
     "coefficients": st.builds(Coefficients, sizes, sizes, flags),
     "losses": st.builds(Losses, st.sampled_from(Loss), sizes, sizes),
-    "updates": st.builds(
-        Update, st.sampled_from(["sgd", "momentum", "nesterov", "adam"]), shapes, flags, flags
-    ),
+    "updates": st.builds(Update, rules, shapes, flags, flags),
+    "descents": st.builds(Descent, rules, sizes, shapes, flags, flags, flags),
     "gather": gathers(),
     "dropout": st.builds(
         Dropout, sizes, sizes, st.sampled_from([0.01, 0.5, 0.9]), st.integers(0, 2**33), flags

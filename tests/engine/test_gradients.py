@@ -30,7 +30,10 @@ def some_weights(data, **settings):
 def first_step(data, backend, values, **settings):
     """Return its loss and its gradient."""
     run = start_run(data, backend, values, epochs=1, form="direct", **settings)
-    return finish(run)[0], run.trainer.backend.read(run.trainer.step.passes.gradient)
+    step = run.trainer.step
+    for start in range(0, len(data.y), step.chunk_rows):  # a whole step would not store its gradient
+        step.add_gradient(start, len(data.y))
+    return step.backend.read(step.losses)[0], step.backend.read(step.passes.gradient)
 
 
 def worst_layer(layout, result, expected):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from purrceptron.contract import Activation, Buffer, scramble
-from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue, with_epilogue
-from purrceptron_numba.kernels.grid import Axis, Grid, locate, part, split_samples
+from purrceptron_numba.kernels.epilogue import Sink, finish, into
+from purrceptron_numba.kernels.grid import Axis, Grid, Side, locate, part
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
@@ -32,22 +32,20 @@ def chain(task: int, span: Axis, activation: int, outputs: Buffer, gradient: Buf
         store(gradient, i, load(gradient, i) * (1 - a * a if activation == Activation.TANH else a * (1 - a)))
 
 
-def bias_gradient(resources: Resources, delta: Buffer, accumulate: bool, out: Buffer | None) -> list[Stage]:
-    if out is None:
-        return []
-    samples = split_samples(len(delta), len(out), 1)
-    tasks, grid = resources.plan((1, len(out)), (1, 4 * LANES), delta.size / 8, depth=samples)
+def bias_gradient(resources: Resources, delta: Buffer, sink: Sink, out: Buffer) -> list[Stage]:
+    """The gradient of weights whose one input is always 1. `out` is (1, units)."""
+    sizes = {Side.INPUTS: 1, Side.UNITS: out.shape[1], Side.SAMPLES: len(delta)}
+    tasks, grid = resources.plan_product(sizes, (1, LANES), delta.size / 2, (1, out.shape[1]))
     sums = Scratch((1, grid.columns.block), np.float64)
 
-    def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-        return _column_sums(tasks, grid, delta, epilogue, out, sums)
+    def stage(sink: Sink, out: Buffer) -> Stage:
+        return _column_sums(tasks, grid, delta, sink, out, sums)
 
-    epilogue = make_epilogue(out.dtype, accumulate=accumulate)
-    return with_epilogue(stage, samples, epilogue, out[np.newaxis], resources, "bias sums")
+    return into(sink, out, stage, grid.depth, resources)
 
 
 @kernel
-def _column_sums(task: int, grid: Grid, delta: Buffer, epilogue: Epilogue, out: Buffer, sums: Buffer) -> None:
+def _column_sums(task: int, grid: Grid, delta: Buffer, sink: Sink, out: Buffer, sums: Buffer) -> None:
     _, _bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
     rows = delta[first:last, left:right]
@@ -58,7 +56,7 @@ def _column_sums(task: int, grid: Grid, delta: Buffer, epilogue: Epilogue, out: 
             for row in range(i + 1, i + 8):
                 few += load(rows, (row, j))
             store(sums, (0, j), load(sums, (0, j)) + few)
-    finish(epilogue, sums, 0, left, out[layer, :, left:right])
+    finish(sink, sums, 0, left, out[layer, :, left:right])
 
 
 @kernel

@@ -1,17 +1,18 @@
-"""What happens to a block of sums while it is still in cache: the bias, ReLU or its derivative."""
+"""What happens to a block of sums while it is in cache: the bias, ReLU or its derivative, or an update."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.grid import Axis, divide_up, part
+from purrceptron_numba.kernels.grid import LAYERS_BLOCK, Axis, Grid, Pair, locate
 from purrceptron_numba.kernels.resources import Resources
-from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.stage import Stage, kernel
-from purrceptron_numba.simd.access import load, store
+from purrceptron_numba.runtime.compiler import inline, specialise
+from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
+from purrceptron_numba.simd.access import get, load, load_whole, put, store_whole
 from purrceptron_numba.simd.vector import LANES, Vector, maximum, where
+from purrceptron_numba.simd.wishes import wish
 
 
 class Epilogue(NamedTuple):
@@ -39,50 +40,70 @@ def make_epilogue(
     return Epilogue(float(scale), bias, 0.0 if relu else -np.inf, gate, accumulate)
 
 
+Sink: TypeAlias = Any
+"""An `Epilogue`, or an `Update`. Each has its own form of the next two functions."""
+
+
+def finish(sink: Sink, sums: Buffer, top: int, left: int, out: Buffer) -> None:
+    """Take the sums for `out`, the block of the result whose corner is (top, left)."""
+
+
+def anticipate(sink: Sink, wishes: Buffer, top: int, left: int, out: Buffer) -> None:
+    """Wish for the memory that `finish` will touch."""
+
+
+@specialise(finish, Epilogue)
+def _write(epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer) -> None:
+    whole = out.shape[1] // LANES * LANES
+    for i in range(len(out)):
+        for j in range(0, whole, LANES):
+            _write_vector(epilogue, load_whole(sums, (i, j)), top + i, left + j, out, (i, j), True)
+        if whole < out.shape[1]:
+            _write_vector(epilogue, load(sums, (i, whole)), top + i, left + whole, out, (i, whole), False)
+
+
 @inline
-def _finished(epilogue: Epilogue, sums: Vector, row: int, column: int) -> Vector:
+def _write_vector(
+    epilogue: Epilogue, sums: Vector, row: int, column: int, out: Buffer, place: Pair, whole: bool
+) -> None:
     z = sums * epilogue.scale
     if len(epilogue.bias):
-        z += load(epilogue.bias, column)
+        z += get(epilogue.bias, column, whole)
     if len(epilogue.gate):
-        z = where(load(epilogue.gate, (row, column)) > 0, z, 0)
-    return maximum(epilogue.floor, z)  # this order passes NaN on
+        z = where(get(epilogue.gate, (row, column), whole) > 0, z, 0)
+    z = maximum(epilogue.floor, z)  # this order passes NaN on
+    put(out, place, whole, z + get(out, place, whole) if epilogue.accumulate else z)
 
 
-@inline
-def finish(epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer) -> None:
-    """Write `out`, the block of the result whose corner is (top, left)."""
-    for j in range(0, out.shape[1], LANES):
-        for i in range(out.shape[0]):
-            z = _finished(epilogue, load(sums, (i, j)), top + i, left + j)
-            store(out, (i, j), z + load(out, (i, j)) if epilogue.accumulate else z)
+@specialise(anticipate, Epilogue)
+def _wish_for_result(epilogue: Epilogue, wishes: Buffer, top: int, left: int, out: Buffer) -> None:
+    wish(wishes, out)
 
 
-def with_epilogue(
-    product: Callable[[Epilogue, Buffer], Stage],
-    depth: Axis,
-    epilogue: Epilogue,
-    out: Buffer,
-    resources: Resources,
-    role: str = "sums",
+def into(
+    sink: Sink, out: Buffer, product: Callable[[Sink, Buffer], Stage], depth: Axis, resources: Resources
 ) -> list[Stage]:
     """`product` writes one matrix for each block of the depth. Several are then added, in order."""
-    layers = divide_up(*depth)
-    if layers == 1:
-        return [product(epilogue, out[np.newaxis])]
-    partial = resources.temporary(role, (layers, *out.shape), out.dtype)
-    return [
-        product(make_epilogue(out.dtype), partial),
-        _add_layers(*resources.spans(len(out), partial.size / 4, grain=1), partial, epilogue, out),
-    ]
+    if depth.parts == 1:
+        return [product(sink, out[np.newaxis])]
+    partial = resources.temporary(out.ctypes.data, (depth.parts, *out.shape), out.dtype)
+    return [product(make_epilogue(out.dtype), partial), add_layers(resources, partial, sink, out)]
+
+
+def add_layers(resources: Resources, layers: Buffer, sink: Sink, out: Buffer) -> Stage:
+    tasks, grid = resources.plan(out.shape, (1, LANES), layers.size / 2, LAYERS_BLOCK)
+    return _add_layers(
+        tasks, grid, layers, sink, out, Scratch((grid.rows.block, grid.columns.block), out.dtype)
+    )
 
 
 @kernel
-def _add_layers(task: int, rows: Axis, partial: Buffer, epilogue: Epilogue, out: Buffer) -> None:
-    for i in range(*part(rows, task)):
-        for j in range(0, out.shape[1], LANES):
-            sums = load(partial, (0, i, j))
-            for layer in range(1, len(partial)):
-                sums += load(partial, (layer, i, j))
-            z = _finished(epilogue, sums, i, j)
-            store(out, (i, j), z + load(out, (i, j)) if epilogue.accumulate else z)
+def _add_layers(task: int, grid: Grid, layers: Buffer, sink: Sink, out: Buffer, sums: Buffer) -> None:
+    top, bottom, left, right, _ = locate(grid, task)
+    for i in range(top, bottom):
+        for j in range(left, right, LANES):
+            total = load(layers, (0, i, j))
+            for layer in range(1, len(layers)):
+                total += load(layers, (layer, i, j))
+            store_whole(sums, (i - top, j - left), total)
+    finish(sink, sums, top, left, out[top:bottom, left:right])

@@ -5,6 +5,7 @@ follow the number of threads.
 """
 
 from collections.abc import Sequence
+from enum import Enum
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -12,42 +13,59 @@ from typing import NamedTuple
 from purrceptron.contract import Layout
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Tasks
+from purrceptron_numba.simd.vector import LANES
 
 FLOAT_DEPTH = 256  # words that a float tile sums in one go: its panel of b fills about a first-level cache
-INPUT_DEPTH = 2_048  # pixels that share a scale in a forward product; int32 would hold 65,793
-SAMPLE_DEPTH = 512  # samples that share a scale in a weight gradient
+LIMB_DEPTH = 512  # terms that share a scale. Their sum stays below 2²⁴, which a float32 holds exactly
+DOT_DEPTH = 4_096  # terms that one dot product sums, before its lanes are added
 SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-level cache
+FEW = 4  # so few rows or units do not repay packing, and get plain dot products
 
 # The largest (rows, columns) of a task. Its operands and sums stay in the second-level cache.
-PRODUCT_BLOCK, GRADIENT_BLOCK = (256, 256), (384, 192)
-PIXEL_PRODUCT_BLOCK, PIXEL_GRADIENT_BLOCK, SPARSE_BLOCK = (256, 64), (512, 512), (128, 384)
-PACKED_BLOCK = (64, 1_024)  # weights that are updated and packed in one go
+PRODUCT_BLOCK, GRADIENT_BLOCK = (384, 256), (256, 512)
+PIXEL_PRODUCT_BLOCK, PIXEL_GRADIENT_BLOCK = (1_024, 128), (512, 512)
+SPARSE_BLOCK, LAYERS_BLOCK = (128, 384), (32, 512)
 
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
 CACHED_VALUES = 2**13  # a result this small is still in cache from the last step
 SAMPLES_AHEAD = 8  # shuffled samples lie anywhere in memory, so they are asked for this early
-PARTIAL_GRADIENTS = 2**19  # values, in all the parts of a gradient that is summed in parts
 CHUNK_BYTES, PREDICTION_BYTES = 6 * 2**20, 80 * 2**20
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
-TASKS_PER_THREAD = 2  # so that a slow thread does not keep the others waiting long
 BORDER = 16  # packing a block's factors costs as much as this many more rows and columns
+SPLIT_PRODUCTS = 2**19  # multiply-adds, below which a sum is not worth cutting
+SEAM = 384  # values that pass between cores where two of them share a row, as each reads ahead
 
 Pair = tuple[int, int]
 
 
 class Axis(NamedTuple):
+    """`size` things in `parts` blocks of whole grains, as nearly equal as they can be."""
+
     size: int
-    block: int
+    grain: int
+    parts: int
+
+    @property
+    def block(self) -> int:
+        """The largest block."""
+        return self.grain * divide_up(divide_up(self.size, self.grain), self.parts)
 
 
 class Grid(NamedTuple):
     rows: Axis
     columns: Axis
     depth: Axis
+    by_rows: bool  # whether threads share out the rows, if not the depth
 
 
-ONE_BLOCK = Axis(1, 1)
+class Side(Enum):
+    """The three sizes of a layer's products."""
+
+    SAMPLES, INPUTS, UNITS = range(3)
+
+
+ONE_BLOCK = Axis(1, 1, 1)
 
 
 @inline
@@ -55,6 +73,7 @@ def divide_up(size: int, block: int) -> int:
     return -(-size // block)
 
 
+@inline
 def round_up(size: int, block: int) -> int:
     return divide_up(size, block) * block
 
@@ -62,97 +81,94 @@ def round_up(size: int, block: int) -> int:
 @inline
 def part(axis: Axis, number: int) -> tuple[int, int]:
     """Return where this block starts and stops."""
-    return number * axis.block, min((number + 1) * axis.block, axis.size)
+    grains = divide_up(axis.size, axis.grain)
+    stop = grains * (number + 1) // axis.parts * axis.grain
+    return grains * number // axis.parts * axis.grain, min(stop, axis.size)
 
 
 @inline
 def locate(grid: Grid, task: int) -> tuple[int, int, int, int, int]:
     """Return a task's top, bottom, left and right, and the number of its block of the depth.
 
-    A thread's tasks are neighbours in this order, which cuts the longer side. So from one kernel to the next,
-    a thread keeps the same share of the larger operand.
+    A thread's tasks are neighbours in this order.
     """
-    rows = divide_up(grid.rows.size, grid.rows.block)
-    columns = divide_up(grid.columns.size, grid.columns.block)
-    layer, place = divmod(task, rows * columns)
-    if grid.rows.size >= grid.columns.size:
-        row, column = divmod(place, columns)
+    layer, place = divmod(task, grid.rows.parts * grid.columns.parts)
+    if grid.by_rows:
+        row, column = divmod(place, grid.columns.parts)
     else:
-        column, row = divmod(place, rows)
+        column, row = divmod(place, grid.rows.parts)
     top, bottom = part(grid.rows, row)
     left, right = part(grid.columns, column)
     return top, bottom, left, right, layer
 
 
 def cut(size: int, grain: int, parts: int) -> Axis:
-    """Return about this many equal blocks, each a multiple of `grain`."""
-    return Axis(size, round_up(divide_up(size, parts), grain))
+    return Axis(size, grain, min(parts, divide_up(size, grain)))
+
+
+def blocks_of(size: int, block: int) -> Axis:
+    return cut(size, block, size)
+
+
+def shared_side(samples: int, inputs: int, units: int) -> Side:
+    """The side along which threads share all three of a layer's products, so that least passes between them.
+
+    A line that another core wrote can take twenty times as long to read as one's own. So each thread keeps
+    its samples or, where the layer is the larger, its weights and their moments.
+    """
+    if samples >= max(inputs, units):
+        return Side.SAMPLES
+    return Side.INPUTS if (samples + SEAM) * units < samples * inputs else Side.UNITS
+
+
+def split_depth(shape: Pair, depth: int, least: int) -> Axis:
+    """Cut a product's sums in two or, where its result would leave many cores idle, in blocks of `least`."""
+    rows, columns = shape
+    if round_up(rows, LANES) * round_up(columns, LANES) * depth < SPLIT_PRODUCTS:
+        return cut(depth, LANES, 1)
+    pairs = min(32 // (divide_up(rows, 16) * divide_up(columns, 32)), depth // (2 * least))
+    return cut(depth, LANES, 2 * max(pairs, 1))
 
 
 def wanted_tasks(cycles: float, threads: int) -> int:
-    """A multiple of the threads where the work allows, so that they finish together."""
-    affordable = int(cycles // TASK_CYCLES)
-    if threads == 1 or affordable < threads:
-        return max(1, min(affordable, threads))
-    return threads * max(1, min(affordable // (8 * threads), TASKS_PER_THREAD))
+    """One for each thread, where the work allows."""
+    return max(1, min(int(cycles // TASK_CYCLES), threads))
 
 
 @lru_cache(maxsize=1_024)
 def plan_grid(
-    shape: Pair, grain: Pair, depth: Axis, cycles: float, threads: int, largest: Pair
+    shape: Pair, grain: Pair, depth: Axis, by_rows: bool, cycles: float, threads: int, largest: Pair
 ) -> tuple[Tasks, Grid]:
     """Cut a matrix into enough blocks of at most about `largest`, such that the threads finish together."""
 
     def grid_of(parts: Sequence[int]) -> Grid:
-        return Grid(cut(shape[0], grain[0], parts[0]), cut(shape[1], grain[1], parts[1]), depth)
+        return Grid(cut(shape[0], grain[0], parts[0]), cut(shape[1], grain[1], parts[1]), depth, by_rows)
 
-    def duration(grid: Grid) -> int:
-        return divide_up(_count(grid), threads) * (grid.rows.block + BORDER) * (grid.columns.block + BORDER)
+    def duration(grid: Grid) -> tuple[bool, float]:
+        uneven = depth.parts * (grid.rows if by_rows else grid.columns).parts % 2 == 1
+        rows, columns = (axis.size / axis.parts + BORDER for axis in (grid.rows, grid.columns))
+        return uneven, divide_up(_count(grid), threads) * rows * columns
 
-    parts, wanted = list(map(divide_up, shape, largest)), wanted_tasks(cycles, threads)
+    fewest, wanted = list(map(divide_up, shape, largest)), wanted_tasks(cycles, threads)
+    parts = list(fewest)
     while _count(grid := grid_of(parts)) < wanted:
-        if not (divisible := [side for side in (0, 1) if grid[side].block > grain[side]]):
+        blocks = (grid.rows.block, grid.columns.block)
+        if not (divisible := [side for side in (0, 1) if blocks[side] > grain[side]]):
             break
-        parts[max(divisible, key=lambda side: grid[side].block)] *= 2
+        parts[max(divisible, key=blocks.__getitem__)] *= 2
     if wanted > 1:
-        nearby = product(*(range(count, count + 3) for count in parts))
+        nearby = product(*(range(max(parts[side] - 1, fewest[side]), parts[side] + 3) for side in (0, 1)))
         grid = min(map(grid_of, nearby), key=duration)
     return Tasks(_count(grid), cycles), grid
 
 
 def _count(grid: Grid) -> int:
-    return divide_up(*grid.rows) * divide_up(*grid.columns) * divide_up(*grid.depth)
-
-
-def whole_grid(shape: Pair, block: Pair, cycles: float) -> tuple[Tasks, Grid]:
-    """One task for each block of exactly this size."""
-    grid = Grid(Axis(shape[0], block[0]), Axis(shape[1], block[1]), ONE_BLOCK)
-    return Tasks(_count(grid), cycles), grid
-
-
-def input_blocks(inputs: int) -> Axis:
-    """Cut a layer's inputs into equal blocks: one, or an even number."""
-    return cut(inputs, 64, 1 if inputs <= INPUT_DEPTH else round_up(divide_up(inputs, INPUT_DEPTH), 2))
-
-
-def split_depth(rows: int, columns: int, inputs: int) -> Axis:
-    """Cut the sums of a small, deep product, which would otherwise give many cores nothing to do."""
-    blocks = input_blocks(inputs)
-    most = 64 // (divide_up(rows, 16) * divide_up(columns, 32))
-    parts = max(count for count in range(1, max(most, 1) + 1) if divide_up(*blocks) % count == 0)
-    return cut(inputs, blocks.block, parts)
-
-
-def split_samples(samples: int, outputs: int, inputs: int) -> Axis:
-    """Cut the sums of a small gradient, so that each core reads only the rows that it wrote."""
-    room = min(samples * (outputs + inputs), PARTIAL_GRADIENTS) // (outputs * inputs)
-    parts = max(1, min(divide_up(samples, FLOAT_DEPTH), room))
-    return cut(samples, 2, 1 << parts.bit_length() - 1)
+    return grid.rows.parts * grid.columns.parts * grid.depth.parts
 
 
 def chunk_rows(layout: Layout, row_bytes: int) -> int:
     """A chunk should still be in cache for its backward pass, yet be worth a pass over every gradient."""
     inputs, units = layout.widths[:2]
-    for_first_layer = min(16 * units, SAMPLE_DEPTH)
-    for_later_layers = min((layout.weight_count - inputs * units) // 64, 4 * SAMPLE_DEPTH)
-    return min(max(CHUNK_BYTES // row_bytes, for_first_layer, for_later_layers, 64), 16 * SAMPLE_DEPTH)
+    for_first_layer = min(16 * units, LIMB_DEPTH)
+    for_later_layers = min((layout.weight_count - inputs * units) // 64, 4 * LIMB_DEPTH)
+    return min(max(CHUNK_BYTES // row_bytes, for_first_layer, for_later_layers, 64), 16 * LIMB_DEPTH)

@@ -1,102 +1,121 @@
 """The first layer's products in integers, straight from the pixels.
 
 The other factor is split into limbs of a byte each. Byte products are exact and four times as fast as float
-ones, so three limbs beat float32 in both accuracy and time. Centring is subtracted afterwards, in float64 and
-from the rounded factor: on bright images it cancels nearly all of the sum.
+ones, so three limbs beat float32 in both accuracy and time. Centring is subtracted afterwards, and comes from
+the rounded factor: on bright images it cancels nearly all of the sum.
 """
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from purrceptron.contract import Buffer, Layer
-from purrceptron_numba.kernels.epilogue import Epilogue, finish, with_epilogue
+from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.epilogue import Epilogue, Sink, anticipate, finish, into
 from purrceptron_numba.kernels.grid import (
+    LIMB_DEPTH,
     PIXEL_GRADIENT_BLOCK,
     PIXEL_PRODUCT_BLOCK,
-    SAMPLE_DEPTH,
     Axis,
     Grid,
+    Side,
+    blocks_of,
     cut,
     divide_up,
-    input_blocks,
     locate,
     part,
     round_up,
-    split_depth,
-    whole_grid,
 )
 from purrceptron_numba.kernels.packing import pack_across
 from purrceptron_numba.kernels.resources import Resources
-from purrceptron_numba.kernels.splitting import CENTRING, SCALE, Limbs, split_deltas, split_weights
+from purrceptron_numba.kernels.splitting import CENTRING, REMAINDER, SCALE, TERMS, Limbs, joined, split
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.memory import aligned_zeros
-from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load, load_whole, prefetch_block, store
+from purrceptron_numba.runtime.stage import Scratch, Stage, Tasks, kernel
+from purrceptron_numba.simd.access import load, load_whole, store, store_whole, transpose
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import Tile, multiply
-from purrceptron_numba.simd.vector import LANES, Vector, convert
+from purrceptron_numba.simd.vector import LANES
+from purrceptron_numba.simd.wishes import WISHES, keep, wish, wish_for_next
+
+WORDS = LIMB_DEPTH // 4
 
 
 @dataclass(frozen=True)
 class LimbProducts:
     resources: Resources
-    limbs: int
+    limbs: Limbs
 
-    def allocate(self, inputs: int, outputs: int) -> Limbs:
-        width = self.resources.width(Multiply.PIXELS_BY_LIMBS, outputs, self.limbs)
-        return self._limbs(aligned_zeros, width // self.limbs, outputs, input_blocks(inputs), width)
-
-    def pack(self, layer: Layer, b: Limbs) -> Stage:
-        plan = whole_grid(layer.weights.shape, (b.units, b.block), layer.weights.size)
-        return split_weights(*plan, layer.weights, _offset(layer), b, Scratch((b.block, LANES), np.float32))
-
-    def product(self, pixels: Buffer, b: Limbs, epilogue: Epilogue, out: Buffer) -> list[Stage]:
-        resources, kind = self.resources, Multiply.PIXELS_BY_LIMBS
-        tile = resources.tile(kind, len(pixels), b.words.shape[2])
-        depth = split_depth(len(pixels), out.shape[1], pixels.shape[1])
-        cycles = resources.cycles(kind, len(pixels) * b.words.size)
-        tasks, grid = resources.plan(out.shape, (tile.rows, b.units), cycles, PIXEL_PRODUCT_BLOCK, depth)
-        words = Scratch((tile.rows, 1), np.int32)
-        sums = Scratch((tile.rows + LANES, tile.width), np.int32)  # the last row's vectors reach past its end
-        totals = Scratch((grid.rows.block, grid.columns.block), np.float32)
-
-        def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-            return _product(tasks, grid, tile, pixels, b, epilogue, out, words, sums, totals)
-
-        return with_epilogue(stage, depth, epilogue, out, resources)
-
-    def gradient(
-        self, layer: Layer, pixels: Buffer, delta: Buffer, accumulate: bool, out: Buffer
+    def product(
+        self, pixels: Buffer, offset: Buffer, weights: Buffer, epilogue: Epilogue, out: Buffer
     ) -> list[Stage]:
-        resources, kind, (samples, outputs) = self.resources, Multiply.LIMBS_BY_PIXELS, delta.shape
-        units = cut(outputs, 1, divide_up(outputs, 2 * LANES)).block
-        rows = cut(samples, 4, divide_up(samples, SAMPLE_DEPTH))
-        a = self._limbs(partial(resources.temporary, "limbs"), units, outputs, rows, self.limbs * units)
-        ones = np.ones(0 if layer.offset is None else a.block, np.float32)  # so its centring is Σ multiple
-        blocks = whole_grid(delta.shape, (a.block, units), delta.size)
-        split = split_deltas(
-            *blocks, delta, ones, float(layer.scale), a, Scratch((a.block, LANES), np.float32)
+        resources, kind, limbs = self.resources, Multiply.PIXELS_BY_LIMBS, len(self.limbs)
+        tile = resources.tile(kind, out.shape, limbs)
+        cycles = resources.cycles(kind, (len(out), limbs * len(weights)), pixels.shape[1])
+        sizes = {Side.SAMPLES: len(out), Side.UNITS: len(weights), Side.INPUTS: pixels.shape[1]}
+        tasks, grid = resources.plan_product(
+            sizes, (tile.rows, tile.width // limbs), cycles, PIXEL_PRODUCT_BLOCK
+        )
+        scratch = (
+            Scratch((tile.width, WORDS), np.int32),
+            Scratch((len(TERMS), round_up(tile.width, LANES)), np.float32),
+            Scratch((WORDS, tile.width), np.int32),
+            Scratch((tile.rows, 1), np.int32),
+            Scratch((tile.rows + 2, tile.width), np.int32),  # the last row's vectors reach past its end
+            Scratch((grid.rows.block, grid.columns.block), np.float32),
+            WISHES,
         )
 
-        width = resources.width(kind, out.shape[1])
-        tile = resources.tile(kind, self.limbs * units, width)
-        cycles = resources.cycles(kind, a.words.size * out.shape[1])
-        tasks, grid = resources.plan(out.shape, (units, width), cycles, PIXEL_GRADIENT_BLOCK)
-        panels = Scratch((grid.columns.block // width, a.block // 4, width), np.int32)
-        sums = Scratch((round_up(self.limbs * units, tile.rows) + LANES, width), np.int32)
-        return [split, _gradient(tasks, grid, tile, pixels, _offset(layer), a, accumulate, out, panels, sums)]
+        def stage(epilogue: Epilogue, out: Buffer) -> Stage:
+            return _product(tasks, grid, tile, self.limbs, pixels, offset, weights, epilogue, out, *scratch)
 
-    def _limbs(self, make: Callable[..., Buffer], units: int, outputs: int, depth: Axis, width: int) -> Limbs:
-        words = make((divide_up(outputs, units), divide_up(depth.size, 4), width), np.int32)
-        scales = make((2, divide_up(*depth), outputs), np.float64)
-        return Limbs(tuple(range(self.limbs)), units, depth.block, words, scales)
+        return into(epilogue, out, stage, grid.depth, resources)
 
+    def gradient(self, pixels: Buffer, offset: Buffer, delta: Buffer, sink: Sink, out: Buffer) -> list[Stage]:
+        resources, kind, limbs, (samples, units) = (
+            self.resources,
+            Multiply.LIMBS_BY_PIXELS,
+            len(self.limbs),
+            delta.shape,
+        )
+        tile = resources.tile(kind, (limbs * units, out.shape[1]))
+        strip = math.lcm(tile.rows, limbs) // limbs
+        cycles = resources.cycles(kind, (limbs * units, out.shape[1]), samples)
+        sizes = {Side.UNITS: units, Side.INPUTS: out.shape[1], Side.SAMPLES: samples}
+        tasks, grid = resources.plan_product(sizes, (strip, LANES), cycles, PIXEL_GRADIENT_BLOCK)
 
-def _offset(layer: Layer) -> Buffer:
-    return np.empty(0, np.float32) if layer.offset is None else layer.offset
+        blocks = cut(samples, LANES, grid.depth.parts * divide_up(grid.depth.block, LIMB_DEPTH))
+        digits = resources.temporary(
+            "digits", (blocks.parts, limbs * units, round_up(blocks.block // 4, LANES)), np.int32
+        )
+        terms = resources.temporary("terms", (blocks.parts, units, len(TERMS)), np.float32)
+        groups = Grid(blocks, blocks_of(units, LANES), Axis(1, 1, 1), True)
+        ones = np.ones(blocks.block if len(offset) else 0, np.float32)  # so that the centring is Σ delta
+        columns = Scratch((LANES, blocks.block), np.float32)
+        splitting = _split_deltas(
+            Tasks(blocks.parts * groups.columns.parts, delta.size),
+            groups,
+            self.limbs,
+            delta,
+            ones,
+            digits,
+            terms,
+            columns,
+        )
+
+        count = divide_up(grid.columns.block, tile.width)
+        scratch = (
+            Scratch((count, blocks.block // 4, tile.width), np.int32),
+            Scratch((limbs * strip, count * tile.width + LANES), np.int32),
+            Scratch((grid.rows.block, grid.columns.block), np.float32),
+            WISHES,
+        )
+
+        def stage(sink: Sink, out: Buffer) -> Stage:
+            return _gradient(
+                tasks, grid, tile, self.limbs, blocks, pixels, offset, digits, terms, sink, out, *scratch
+            )
+
+        return [splitting, *into(sink, out, stage, grid.depth, resources)]
 
 
 @kernel
@@ -104,37 +123,82 @@ def _product(
     task: int,
     grid: Grid,
     tile: Tile,
+    limbs: Limbs,
     pixels: Buffer,
-    b: Limbs,
+    offset: Buffer,
+    weights: Buffer,
     epilogue: Epilogue,
     out: Buffer,
+    digits: Buffer,
+    terms: Buffer,
+    panels: Buffer,
     last_words: Buffer,
     sums: Buffer,
     totals: Buffer,
+    wishes: Buffer,
 ) -> None:
+    """A panel holds a group of units: their lowest limbs side by side, then their next."""
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
-    for start in range(first, last, b.block):
-        block, (whole, odd) = start // b.block, divmod(min(b.block, last - start), 4)
-        for row in range(top, bottom, tile.rows):
-            a = pixels[row : min(row + tile.rows, bottom), start : start + b.block]
-            for i in range(len(a) if odd else 0):  # a whole word here would read past the row
-                last_words[i, 0] = 0
-                for byte in range(odd):
-                    last_words[i, 0] |= a[i, 4 * whole + byte] << 8 * byte
-            for unit in range(left, right, b.units):
-                panel = b.words[unit // b.units, start // 4 :]
-                multiply(tile, a, 4, panel[:whole], sums, False)
-                if odd:
-                    multiply(tile, last_words[: len(a)], 4, panel[whole:], sums, True)
-                group = totals[row - top :, unit - left : unit - left + b.units]
-                for j in range(0, b.units, LANES):
-                    scale = load(b.scales, (SCALE, block, unit + j))
-                    centring = load(b.scales, (CENTRING, block, unit + j))
+    group = grid.columns.grain
+    for start in range(first, last, LIMB_DEPTH):
+        stop = min(start + LIMB_DEPTH, last)
+        for unit in range(left, right, group):
+            units = min(group, right - unit)
+            for u in range(units):
+                split(limbs, weights[unit + u, start:stop], offset[start:stop], digits[u::units], terms[:, u])
+            lanes, words = len(limbs) * units, divide_up(stop - start, 4)
+            transpose(digits[:lanes], panels[: round_up(words, LANES), : round_up(lanes, LANES)])
+            keep(wishes, 0)
+            if unit + group < right:
+                wish(wishes, weights[unit + group : min(unit + 2 * group, right), start:stop])
+            else:
+                wish(wishes, weights[left : min(left + group, right), stop : min(stop + LIMB_DEPTH, last)])
+            for row in range(top, bottom, tile.rows):
+                a = pixels[row : min(row + tile.rows, bottom), start:stop]
+                _multiply_pixels(tile, a, panels[:words, :lanes], last_words, sums, wishes)
+                cell = totals[row - top :, unit - left : unit - left + units]
+                for j in range(0, units, LANES):
+                    scale = load_whole(terms, (SCALE, j))
+                    centring, remainder = load_whole(terms, (CENTRING, j)), load_whole(terms, (REMAINDER, j))
                     for i in range(len(a)):
-                        value = convert((_joined(b, sums, i, j, 0, b.units) - centring) * scale, np.float32)
-                        store(group, (i, j), value + load(group, (i, j)) if start > first else value)
+                        high, low = joined(limbs, sums, i, j, 0, units)
+                        value = ((high - centring) + (low - remainder)) * scale
+                        store(cell, (i, j), value + load(cell, (i, j)) if start > first else value)
     finish(epilogue, totals, top, left, out[layer, top:bottom, left:right])
+
+
+@inline
+def _multiply_pixels(
+    tile: Tile, a: Buffer, panel: Buffer, last_words: Buffer, sums: Buffer, wishes: Buffer
+) -> None:
+    whole, odd = divmod(a.shape[1], 4)
+    multiply(tile, a, 4, panel[:whole], sums, False, wishes)
+    if odd:  # a whole word here would read past the row
+        for i in range(len(a)):
+            last_words[i, 0] = 0
+            for byte in range(odd):
+                last_words[i, 0] |= a[i, 4 * whole + byte] << 8 * byte
+        multiply(tile, last_words[: len(a)], 4, panel[whole:], sums, True, wishes)
+
+
+@kernel
+def _split_deltas(
+    task: int,
+    grid: Grid,
+    limbs: Limbs,
+    delta: Buffer,
+    ones: Buffer,
+    digits: Buffer,
+    terms: Buffer,
+    columns: Buffer,
+) -> None:
+    top, bottom, left, right, _ = locate(grid, task)
+    block = task // grid.columns.parts
+    transpose(delta[top:bottom, left:right], columns)
+    for unit in range(left, right):
+        values = columns[unit - left, : bottom - top]
+        split(limbs, values, ones, digits[block, len(limbs) * unit :], terms[block, unit])
 
 
 @kernel
@@ -142,41 +206,50 @@ def _gradient(
     task: int,
     grid: Grid,
     tile: Tile,
+    limbs: Limbs,
+    blocks: Axis,
     pixels: Buffer,
     offset: Buffer,
-    a: Limbs,
-    accumulate: bool,
+    digits: Buffer,
+    terms: Buffer,
+    sink: Sink,
     out: Buffer,
-    scratch: Buffer,
+    panels: Buffer,
     sums: Buffer,
+    totals: Buffer,
+    wishes: Buffer,
 ) -> None:
-    top, bottom, left, right, _ = locate(grid, task)
-    for block in range(a.scales.shape[1]):
-        start = block * a.block
-        strip = pixels[start : start + a.block, left:right]
-        panels = scratch[: divide_up(right - left, tile.width), : divide_up(len(strip), 4)]
-        pack_across(strip, offset, 4, panels)
-        for unit in range(top, bottom, a.units):
-            for column in range(left, right, tile.width):
-                group = out[unit : unit + a.units, column : column + tile.width]
-                prefetch_block(group)
-                words, panel = a.words[unit // a.units, start // 4], panels[(column - left) // tile.width]
-                multiply(tile, words, a.words.strides[1], panel, sums, False)
-                for i in range(len(group)):
-                    scale, centring = a.scales[SCALE, block, unit + i], a.scales[CENTRING, block, unit + i]
-                    for j in range(0, group.shape[1], LANES):
-                        total = _joined(a, sums, i, j, a.units, 0)
-                        if len(offset):
-                            total = total - convert(load(offset, column + j), np.float64) * centring
-                        value = convert(total * scale, np.float32)
-                        store(group, (i, j), value + load(group, (i, j)) if accumulate or block else value)
-
-
-@inline
-def _joined(factor: Limbs, sums: Buffer, row: int, column: int, down: int, across: int) -> Vector:
-    """Σ 256ˡ·(limb l's sums), exactly. Each limb's sums lie `down` and `across` from the last one's."""
-    total = convert(load_whole(sums, (row, column)), np.float64)
-    for limb in range(1, len(factor.numbers)):
-        higher = load_whole(sums, (row + limb * down, column + limb * across))
-        total += convert(higher, np.float64) * (1 << 8 * limb)
-    return total
+    """A tile's rows are the limbs of a few units. It goes along their strip, which is then joined."""
+    top, bottom, left, right, layer = locate(grid, task)
+    strip, count = grid.rows.grain, divide_up(right - left, tile.width)
+    first, last = layer * blocks.parts // grid.depth.parts, (layer + 1) * blocks.parts // grid.depth.parts
+    for block in range(first, last):
+        start, stop = part(blocks, block)
+        words = divide_up(stop - start, 4)
+        pack_across(pixels[start:stop, left:right], offset, 4, panels[:count, :words])
+        operands = wish_for_next(
+            wishes, pixels, part(blocks, first)[0], stop, part(blocks, last - 1)[1], LIMB_DEPTH, left, right
+        )
+        for unit in range(top, bottom, strip):
+            end = min(unit + strip, bottom)
+            a = digits[block, len(limbs) * unit : len(limbs) * end]
+            if block == last - 1:
+                operands = keep(wishes, operands)
+                anticipate(sink, wishes, end, left, out[layer, end : min(end + strip, bottom), left:right])
+            for number in range(count):
+                column = left + number * tile.width
+                panel = panels[number, :words, : right - column]
+                for row in range(0, len(a), tile.rows):
+                    multiply(tile, a[row:], 4, panel, sums[row:, column - left :], False, wishes)
+            cell = totals[unit - top if last - first > 1 else 0 :]
+            for i in range(end - unit):
+                scale, centring, remainder = terms[block, unit + i]
+                for j in range(0, right - left, LANES):
+                    high, low = joined(limbs, sums, len(limbs) * i, j, 1, 0)
+                    if len(offset):
+                        mean = load(offset, left + j)
+                        high, low = high - mean * centring, low - mean * remainder
+                    value = (high + low) * scale
+                    store_whole(cell, (i, j), value + load_whole(cell, (i, j)) if block > first else value)
+            if block == last - 1:
+                finish(sink, cell, unit, left, out[layer, unit:end, left:right])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from purrceptron.contract import Buffer, Loss, Targets
-from purrceptron_numba.kernels.grid import LOSS_BLOCK, PENALTY_BLOCK, SAMPLES_AHEAD, Axis, divide_up, part
+from purrceptron_numba.kernels.grid import LOSS_BLOCK, PENALTY_BLOCK, SAMPLES_AHEAD, Axis, blocks_of, part
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Stage, Strided, Tasks, kernel
 from purrceptron_numba.simd.access import load, prefetch, store
@@ -38,8 +38,8 @@ def loss_stages(
 ) -> list[Stage]:
     wanted = (Strided(targets.labels), targets.values, targets.weights, float(targets.ceiling))
     batch = Batch(logits, *wanted, float(scale), step, delta)
-    rows = Axis(len(logits), max(1, LOSS_BLOCK // (logits.shape[1] + 1)))
-    sums = np.empty(divide_up(*rows))
+    rows = blocks_of(len(logits), max(1, LOSS_BLOCK // (logits.shape[1] + 1)))
+    sums = np.empty(rows.parts)
     tasks = Tasks(len(sums), 50 * logits.size)
     each = (
         _softmax(tasks, rows, batch, sums)
@@ -50,8 +50,8 @@ def loss_stages(
 
 
 def penalty_stages(weights: Buffer, schedule: Buffer, step: Buffer, losses: Buffer) -> list[Stage]:
-    span = Axis(len(weights), PENALTY_BLOCK)
-    sums = np.empty(divide_up(*span))
+    span = blocks_of(len(weights), PENALTY_BLOCK)
+    sums = np.empty(span.parts)
     each = _penalties(Tasks(len(sums), len(weights) / 4), span, weights, schedule, step, sums)
     return [each, _add_to_losses(Tasks(1), sums, step, losses)]
 

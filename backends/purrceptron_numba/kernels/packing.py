@@ -14,9 +14,9 @@ from numba import types
 from numba.extending import overload
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.runtime.compiler import OPTIONS, inline
+from purrceptron_numba.runtime.compiler import INLINE_OPTIONS, inline
 from purrceptron_numba.runtime.memory import CACHE_LINE
-from purrceptron_numba.simd.access import load, load_whole, prefetch, store, store_whole
+from purrceptron_numba.simd.access import get, prefetch, store, store_whole, transpose
 from purrceptron_numba.simd.vector import LANES, Vector, convert, interleave, join, view
 
 ROWS_AHEAD = 16  # the processor's own prefetcher does not follow short pieces of long rows
@@ -36,7 +36,7 @@ def pack_along(source: Buffer, offset: Buffer, terms: int, target: Buffer) -> No
 
 @inline
 def pack_across(source: Buffer, offset: Buffer, terms: int, panels: Buffer) -> None:
-    """panels[p, k, j] = the k-th word of column p·width + j, zero past the last. A word is `terms` rows."""
+    """panels[p, k, j] = the k-th word of column p·width + j, up to a whole vector. A word is `terms` rows."""
     count, depth, width = panels.shape
     for k in range(depth):
         for row in range(k * terms, (k + 1) * terms):
@@ -48,8 +48,20 @@ def pack_across(source: Buffer, offset: Buffer, terms: int, panels: Buffer) -> N
                 store_whole(
                     panels, (panel, k, j), _across(source, offset, k, panel * width + j, True, panels)
                 )
-            for j in range(whole, width, LANES):
+            for j in range(whole, min(width, source.shape[1] - panel * width), LANES):
                 store(panels, (panel, k, j), _across(source, offset, k, panel * width + j, False, panels))
+
+
+@inline
+def pack_transposed(source: Buffer, no_offset: Buffer, terms: int, rows: Buffer, panel: Buffer) -> None:
+    """panel[k, i] = the k-th word of row i. Words that are not the values themselves pass through `rows`."""
+    for i in range(0, len(source), LANES):
+        block = source[i : i + LANES]
+        if terms == 1:
+            transpose(block, panel[:, i : i + LANES])
+        else:
+            pack_along(block, no_offset, terms, rows)
+            transpose(rows[: len(block)], panel[:, i : i + LANES])
 
 
 @inline
@@ -59,15 +71,10 @@ def _fetch_ahead(source: Buffer, row: int) -> None:
 
 
 @inline
-def _read(source: Buffer, row: int, column: int, whole: bool) -> Vector:
-    return load_whole(source, (row, column)) if whole else load(source, (row, column))
-
-
-@inline
 def _centred(source: Buffer, offset: Buffer, row: int, column: int, whole: bool) -> Vector:
-    values = convert(_read(source, row, column, whole), offset.dtype)
+    values = convert(get(source, (row, column), whole), offset.dtype)
     if len(offset) and (whole or row < len(source)):
-        return values - (load_whole(offset, column) if whole else load(offset, column))
+        return values - get(offset, column, whole)
     return values
 
 
@@ -102,12 +109,12 @@ def _choose_across(source: Buffer, offset: Buffer, k: int, column: int, whole: b
         return even | _bfloat(_centred(source, offset, 2 * k + 1, column, whole)) << 16
 
     def pixels(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Vector:
-        even = interleave(_read(source, 4 * k, column, whole), _read(source, 4 * k + 2, column, whole))
-        odd = interleave(_read(source, 4 * k + 1, column, whole), _read(source, 4 * k + 3, column, whole))
+        even = interleave(get(source, (4 * k, column), whole), get(source, (4 * k + 2, column), whole))
+        odd = interleave(get(source, (4 * k + 1, column), whole), get(source, (4 * k + 3, column), whole))
         return view(interleave(even, odd), np.int32)
 
     return {types.uint32: bfloats, types.int32: pixels}.get(target.dtype, floats)
 
 
-overload(_along, jit_options={"forceinline": True, **OPTIONS})(_choose_along)
-overload(_across, jit_options={"forceinline": True, **OPTIONS})(_choose_across)
+overload(_along, jit_options=INLINE_OPTIONS)(_choose_along)
+overload(_across, jit_options=INLINE_OPTIONS)(_choose_across)

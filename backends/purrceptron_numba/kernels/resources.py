@@ -1,5 +1,6 @@
 """What the kernels of one backend share: the processor, its threads and temporary buffers."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
@@ -8,14 +9,17 @@ from numpy.typing import DTypeLike
 
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.grid import (
+    FLOAT_DEPTH,
     ONE_BLOCK,
-    PRODUCT_BLOCK,
     Axis,
     Grid,
     Pair,
+    Side,
     cut,
     divide_up,
     plan_grid,
+    shared_side,
+    split_depth,
     wanted_tasks,
 )
 from purrceptron_numba.runtime.memory import aligned_zeros
@@ -32,27 +36,39 @@ class Resources:
     threads: int
     _temporaries: WeakValueDictionary[Any, Buffer] = field(default_factory=WeakValueDictionary)
 
-    def width(self, kind: Multiply, columns: int, limbs: int = 1) -> int:
-        return choose_width(self.target, kind, columns, limbs)
+    def tile(self, kind: Multiply, shape: Pair, limbs: int = 1) -> Tile:
+        return choose_tile(self.target, kind, shape[0], choose_width(self.target, kind, shape[1], limbs))
 
-    def tile(self, kind: Multiply, rows: int, width: int) -> Tile:
-        return choose_tile(self.target, kind, rows, width)
-
-    def cycles(self, kind: Multiply, words: float) -> float:
-        """The time of this many multiply-adds of words, at two vectors a cycle."""
-        return words * kind.sum.itemsize / (2 * self.target.vector_bytes)
+    def cycles(self, kind: Multiply, shape: Pair, depth: int) -> float:
+        """The time of a product, at two vectors of multiply-adds a cycle, and of moving its operands."""
+        lanes = self.target.vector_bytes // kind.sum.itemsize
+        (rows, columns), words = shape, depth / kind.terms
+        return rows * divide_up(columns, lanes) * words / 2 + (rows * columns + (rows + columns) * words) / 4
 
     def plan(
-        self, shape: Pair, grain: Pair, cycles: float, largest: Pair = PRODUCT_BLOCK, depth: Axis = ONE_BLOCK
+        self, shape: Pair, grain: Pair, cycles: float, largest: Pair, by_rows: bool | None = None
     ) -> tuple[Tasks, Grid]:
-        return plan_grid(shape, grain, depth, cycles, self.threads, largest)
+        """Threads share out the longer side, unless told."""
+        by_rows = shape[0] >= shape[1] if by_rows is None else by_rows
+        return plan_grid(shape, grain, ONE_BLOCK, by_rows, cycles, self.threads, largest)
+
+    def plan_product(
+        self, sizes: dict[Side, int], grain: Pair, cycles: float, largest: Pair
+    ) -> tuple[Tasks, Grid]:
+        """`sizes` holds the product's rows, columns and depth, in that order."""
+        (down, rows), (_, columns), (through, terms) = sizes.items()
+        shared = shared_side(sizes[Side.SAMPLES], sizes[Side.INPUTS], sizes[Side.UNITS])
+        depth = cut(terms, LANES, 1)
+        if shared == through:
+            depth = split_depth((rows, columns), terms, FLOAT_DEPTH if through == Side.SAMPLES else 2_048)
+        return plan_grid((rows, columns), grain, depth, shared == down, cycles, self.threads, largest)
 
     def spans(self, size: int, cycles: float, grain: int = LANES) -> tuple[Tasks, Axis]:
         axis = cut(size, grain, wanted_tasks(cycles, self.threads))
-        return Tasks(divide_up(*axis), cycles), axis
+        return Tasks(axis.parts, cycles), axis
 
-    def temporary(self, role: str, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
-        """A buffer for the stages of one kernel call. Calls never overlap, so every chunk gets the same."""
+    def temporary(self, role: Hashable, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
+        """A buffer for the stages of one kernel call. Every chunk gets the same one for the same role."""
         key = (role, shape, dtype)
         if (buffer := self._temporaries.get(key)) is None:
             buffer = self._temporaries[key] = aligned_zeros(shape, dtype)

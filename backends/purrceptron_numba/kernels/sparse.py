@@ -4,22 +4,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from purrceptron.contract import Buffer, Layer
-from purrceptron_numba.kernels.epilogue import Epilogue, finish, make_epilogue
+from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.epilogue import Sink, finish
 from purrceptron_numba.kernels.grid import (
     SPARSE_BLOCK,
     SPARSE_BYTES,
     Axis,
     Grid,
+    Side,
     divide_up,
     locate,
     part,
+    shared_side,
 )
 from purrceptron_numba.kernels.packing import pack_across
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
+from purrceptron_numba.simd.access import load, store
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import Tile, multiply, sparse_tile
+from purrceptron_numba.simd.vector import LANES
+from purrceptron_numba.simd.wishes import WISHES, keep, wish
 
 RUN = 32  # blocks that are summed apart from the rest: one long float32 sum would drift
 
@@ -29,9 +34,7 @@ class SparseProducts:
     resources: Resources
     kind: Multiply
 
-    def gradient(
-        self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Buffer
-    ) -> list[Stage]:
+    def gradient(self, inputs: Buffer, offset: Buffer, delta: Buffer, sink: Sink, out: Buffer) -> list[Stage]:
         resources, dtype = self.resources, self.kind.sum
         tile = sparse_tile(resources.target, self.kind)
         samples = SPARSE_BYTES // (tile.width * dtype.itemsize)
@@ -40,13 +43,15 @@ class SparseProducts:
         counts = resources.temporary("counts", (blocks, len(out)), np.int32)
         listing = _list_non_zeros(*resources.spans(blocks, 2 * delta.size, grain=1), delta, entries, counts)
 
-        cycles = resources.cycles(self.kind, len(delta) * out.size / 2)
-        plan = resources.plan(out.shape, (1, tile.width), cycles, SPARSE_BLOCK)
-        offset = np.empty(0, dtype) if layer.offset is None else layer.offset
-        epilogue = make_epilogue(dtype, layer.scale, accumulate=accumulate)
+        cycles = resources.cycles(self.kind, out.shape, len(delta) // 2)
+        by_units = shared_side(len(delta), out.shape[1], len(out)) == Side.UNITS
+        plan = resources.plan(out.shape, (1, tile.width), cycles, SPARSE_BLOCK, by_units)
         panel = Scratch((1, samples, tile.width), dtype)
-        sums = Scratch((plan[1].rows.block, plan[1].columns.block), dtype)
-        return [listing, _gradient(*plan, tile, inputs, offset, entries, counts, epilogue, out, panel, sums)]
+        sums, totals = (Scratch((plan[1].rows.block, plan[1].columns.block), dtype) for _ in range(2))
+        return [
+            listing,
+            _gradient(*plan, tile, inputs, offset, entries, counts, sink, out, panel, sums, totals, WISHES),
+        ]
 
 
 @kernel
@@ -73,21 +78,29 @@ def _gradient(
     offset: Buffer,
     entries: Buffer,
     counts: Buffer,
-    epilogue: Epilogue,
+    sink: Sink,
     out: Buffer,
     panel: Buffer,
     sums: Buffer,
+    totals: Buffer,
+    wishes: Buffer,
 ) -> None:
     top, bottom, left, right, _ = locate(grid, task)
     samples = panel.shape[1]
     for block in range(len(entries)):
+        keep(wishes, 0)
+        wish(wishes, inputs[(block + 1) * samples : (block + 2) * samples, left:right])
         for start in range(left, right, tile.width):
             strip = inputs[block * samples : (block + 1) * samples, start : start + tile.width]
             pack_across(strip, offset[start : start + tile.width], 1, panel)
             for unit in range(top, bottom):
                 a, row = entries[block, unit : unit + 1], sums[unit - top :, start - left :]
-                multiply(tile, a, entries.strides[2], panel[0, : counts[block, unit]], row, block % RUN > 0)
-        if block % RUN == RUN - 1 or block == len(entries) - 1:
-            scale, bias, floor, gate, accumulate = epilogue
-            adding = Epilogue(scale, bias, floor, gate, accumulate or block >= RUN)
-            finish(adding, sums, top, left, out[top:bottom, left:right])
+                multiply(
+                    tile, a, entries.strides[2], panel[0, : counts[block, unit]], row, block % RUN > 0, wishes
+                )
+        if len(entries) > RUN and (block % RUN == RUN - 1 or block == len(entries) - 1):
+            for i in range(bottom - top):
+                for j in range(0, right - left, LANES):
+                    run = load(sums, (i, j))
+                    store(totals, (i, j), run + load(totals, (i, j)) if block >= RUN else run)
+    finish(sink, totals if len(entries) > RUN else sums, top, left, out[top:bottom, left:right])

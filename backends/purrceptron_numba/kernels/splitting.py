@@ -1,105 +1,99 @@
-"""Splits a factor into limbs.
+"""Splits a factor into limbs, and joins the limbs' sums again.
 
 A block of each unit's values is rounded to whole multiples of one scale, and each multiple is written in
 base 256, as signed digits. Those are the limbs.
 """
 
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.grid import Grid, divide_up, locate
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.stage import kernel
-from purrceptron_numba.simd.access import load, load_whole, store, store_whole, transpose
-from purrceptron_numba.simd.vector import LANES, Vector, convert, maximum, view
+from purrceptron_numba.simd.access import get, load, load_whole, store_whole
+from purrceptron_numba.simd.vector import (
+    LANES,
+    Vector,
+    convert,
+    largest_lane,
+    maximum,
+    sum_lanes,
+    unzip,
+    view,
+)
 
 SIGN_BITS = 0x80808080  # adding them and flipping them back turns the bytes of a number into signed digits
 SMALLEST_PEAK = 2.0**-104  # keeps 1 / scale finite, for a dead unit too
-SCALE, CENTRING = 0, 1  # the planes of `Limbs.scales`. The centring is Σ offset·multiple
 
+# A unit's terms, in steps of its highest limb: that step, and Σ offset·value as a float32 and a remainder.
+SCALE, CENTRING, REMAINDER = TERMS = range(3)
 
-class Limbs(NamedTuple):
-    """A factor with `units` units to a group. In a row of `words`, each limb has a word for every unit."""
-
-    numbers: tuple[int, ...]  # 0, 1, ...: the compiler knows a tuple's length, and unrolls loops over it
-    units: int
-    block: int  # how much of the depth shares a scale
-    words: Buffer  # (groups, depth / 4, at least limbs·units) int32
-    scales: Buffer  # (2, blocks of the depth, all units) float64
-
-
-@kernel
-def split_weights(
-    task: int, grid: Grid, weights: Buffer, offset: Buffer, limbs: Limbs, columns: Buffer
-) -> None:
-    top, bottom, left, right, _ = locate(grid, task)
-    for unit in range(top, bottom, LANES):
-        block = weights[unit : min(unit + LANES, bottom), left:right]
-        transpose(block, columns[: 4 * divide_up(right - left, 4)])
-        _split(columns, right - left, offset[left:right], 1.0, limbs, unit, left // 4, left // limbs.block)
-
-
-@kernel
-def split_deltas(
-    task: int, grid: Grid, delta: Buffer, ones: Buffer, pixel_scale: float, limbs: Limbs, columns: Buffer
-) -> None:
-    top, bottom, left, right, _ = locate(grid, task)
-    block = delta[top:bottom, left:right]
-    for unit in range(left, right, LANES):
-        for k in range(4 * divide_up(len(block), 4)):
-            store_whole(columns, (k, 0), load(block, (k, unit - left)))
-        _split(columns, len(block), ones, pixel_scale, limbs, unit, top // 4, top // limbs.block)
+Limbs: TypeAlias = tuple[int, ...]
+"""0, 1, ...: the compiler knows a tuple's length, and unrolls loops over it."""
 
 
 @inline
-def _split(
-    columns: Buffer, depth: int, offset: Buffer, factor: float, limbs: Limbs, unit: int, word: int, block: int
-) -> None:
-    """Split a vector's worth of units. `columns` is (depth, lanes), with zeros up to a multiple of four."""
-    group, place = divmod(unit, limbs.units)
+def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: Buffer) -> None:
+    """Write a unit's `terms`, and whole vectors of words in a row of `digits` for each limb, lowest first."""
     # As integers, unsigned floats order by size, with NaN on top. So NaN reaches the scale, and the result.
-    peaks = convert(0, np.uint32)
-    for k in range(0, depth, 2):
-        pair = maximum(_size_bits(load_whole(columns, (k, 0))), _size_bits(load_whole(columns, (k + 1, 0))))
-        peaks = maximum(peaks, pair)
-    peak = maximum(SMALLEST_PEAK, view(peaks, np.float32))
-    scale = convert(peak, np.float64) / (127 << 8 * (len(limbs.numbers) - 1))
-    inverse, centring = convert(1 / scale, np.float32), convert(0, np.float64)
+    peaks, whole = convert(0, np.uint32), len(values) // (4 * LANES) * 4 * LANES
+    for k in range(0, whole, 2 * LANES):
+        peaks = maximum(peaks, maximum(_size(load_whole(values, k)), _size(load_whole(values, k + LANES))))
+    for k in range(whole, len(values), LANES):
+        peaks = maximum(peaks, _size(load(values, k)))
+    peak = np.uint32(largest_lane(peaks)).view(np.float32)
+    scale = (SMALLEST_PEAK if peak < SMALLEST_PEAK else peak) * (1 / 127)
+    fine = 1 << 8 * (len(limbs) - 1)
+    inverse, centring = np.float32(fine / scale), convert(0, np.float64)
 
-    words = limbs.words[group, word:]
-    for k in range(0, depth, 4):
-        first, second = _multiples(columns, k, inverse), _multiples(columns, k + 1, inverse)
-        third, fourth = _multiples(columns, k + 2, inverse), _multiples(columns, k + 3, inverse)
-        if len(offset):
-            early = _weighted(first, offset, k) + _weighted(second, offset, k + 1)
-            centring += early + (_weighted(third, offset, k + 2) + _weighted(fourth, offset, k + 3))
-        for limb in range(len(limbs.numbers)):
-            low = _digit(first, limb, 0) | _digit(second, limb, 1)
-            digits = (low | _digit(third, limb, 2) | _digit(fourth, limb, 3)) ^ SIGN_BITS
-            store(words[:, : (limb + 1) * limbs.units], (k // 4, limb * limbs.units + place), digits)
-    stop = (group + 1) * limbs.units
-    store(limbs.scales[SCALE, block, :stop], unit, scale * factor)
-    store(limbs.scales[CENTRING, block, :stop], unit, centring)
+    for k in range(0, whole, 4 * LANES):
+        _write_digits(limbs, values, inverse, digits, k, True)
+    if whole < len(values):
+        _write_digits(limbs, values, inverse, digits, whole, False)
+
+    for k in range(0, len(values) if len(offset) else 0, LANES):
+        centring += convert(convert(load(values, k) * inverse, np.int32), np.float64) * load(offset, k)
+    total = sum_lanes(centring) * (1 / fine)
+    terms[SCALE], terms[CENTRING], terms[REMAINDER] = scale, total, total - np.float32(total)
 
 
 @inline
-def _size_bits(values: Vector) -> Vector:
+def joined(
+    limbs: Limbs, sums: Buffer, row: int, column: int, down: int, across: int
+) -> tuple[Vector, Vector]:
+    """Return the highest limb's sums, and the others' in its steps. Limbs lie `down` and `across` apart.
+
+    The first is exact, and so a centring that cancels nearly all of it loses nothing.
+    """
+    lower = convert(0, np.float32)
+    for limb in range(len(limbs) - 1):
+        lower += convert(load_whole(sums, (row, column)), np.float32) * 256.0 ** (limb + 1 - len(limbs))
+        row, column = row + down, column + across
+    return convert(load_whole(sums, (row, column)), np.float32), lower
+
+
+@inline
+def _size(values: Vector) -> Vector:
     return view(values, np.uint32) & 0x7FFFFFFF
 
 
 @inline
-def _multiples(columns: Buffer, k: int, inverse: Vector) -> Vector:
-    return convert(load_whole(columns, (k, 0)) * inverse, np.int32)
+def _write_digits(
+    limbs: Limbs, values: Buffer, inverse: np.float32, digits: Buffer, k: int, whole: bool
+) -> None:
+    """Four vectors of values give a vector of words for each limb."""
+    first, second = _halves(values, k, whole, inverse), _halves(values, k + LANES, whole, inverse)
+    third, fourth = (
+        _halves(values, k + 2 * LANES, whole, inverse),
+        _halves(values, k + 3 * LANES, whole, inverse),
+    )
+    (early_low, early_high), (late_low, late_high) = unzip(first, second), unzip(third, fourth)
+    low = unzip(view(early_low, np.uint8), view(late_low, np.uint8))
+    places = low + unzip(view(early_high, np.uint8), view(late_high, np.uint8))
+    for limb in range(len(limbs)):
+        store_whole(digits, (limb, k // 4), view(places[limb], np.int32) ^ SIGN_BITS)
 
 
 @inline
-def _weighted(multiples: Vector, offset: Buffer, k: int) -> Vector:
-    return convert(multiples, np.float64) * offset[min(k, len(offset) - 1)]  # multiples past the end are zero
-
-
-@inline
-def _digit(multiples: Vector, limb: int, byte: int) -> Vector:
-    """Return the limb plus 128, in this byte of a word."""
-    return ((multiples + SIGN_BITS) >> 8 * limb & 0xFF) << 8 * byte
+def _halves(values: Buffer, k: int, whole: bool, inverse: np.float32) -> Vector:
+    return view(convert(get(values, k, whole) * inverse, np.int32) + SIGN_BITS, np.uint16)

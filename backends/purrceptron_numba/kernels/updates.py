@@ -1,100 +1,102 @@
-"""The optimiser steps: one pass, in the blocks in which the weights are then packed."""
+"""The optimiser steps, as what happens to a block of a gradient's sums."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from purrceptron.contract import Buffer, Layout
-from purrceptron_numba.kernels.grid import Grid, locate, whole_grid
-from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.stage import Stage, Tasks, chained, kernel
-from purrceptron_numba.simd.access import load, prefetch, store
-from purrceptron_numba.simd.vector import LANES, Vector, absolute, sqrt, where
+from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.epilogue import anticipate, finish
+from purrceptron_numba.kernels.grid import Pair
+from purrceptron_numba.runtime.compiler import inline, specialise
+from purrceptron_numba.simd.access import get, put
+from purrceptron_numba.simd.vector import LANES, Vector, absolute, convert, sqrt, where
+from purrceptron_numba.simd.wishes import wish
+
+
+class Rule(NamedTuple):
+    betas: tuple[float, float]  # SGD's momentum is the first
+    nesterov: bool
+    schedule: Buffer
+    step: Buffer
 
 
 class Update(NamedTuple):
-    """One layer's weights, or all the biases as one row."""
+    """Moves one layer's weights, or its biases as one row, against the gradient scale·sums (+ out)."""
 
+    rule: Rule
     values: Buffer
-    gradient: Buffer
+    mean: Buffer  # or SGD's velocity. Empty without momentum
+    square: Buffer  # empty under SGD
     decays: bool
-    schedule: Buffer
-    step: Buffer
-    smallest: float  # the dtype's smallest normal number
+    scale: float = 1.0
+    accumulate: bool = False
 
 
-def update_stages(
-    rule: Callable[..., Stage],
-    layout: Layout,
-    flat: list[Buffer],
-    packing: list[Stage],
-    schedule: Buffer,
-    step: Buffer,
-    *settings: object,
-) -> list[Stage]:
-    """Return independent stages. `flat` holds the values, the gradient and the moments.
-
-    Each layer's update takes the grid of its packing, which follows it block by block.
-    """
-
-    def stage(tasks: Tasks, grid: Grid, decays: bool, parts: list[Buffer]) -> Stage:
-        update = Update(parts[0], parts[1], decays, schedule, step, float(np.finfo(parts[0].dtype).tiny))
-        return rule(tasks, grid, update, *parts[2:], *settings)
-
-    stages = [
-        chained(stage(pack.tasks, pack.arguments[0], True, [part.weights for part in parts]), pack)
-        for pack, *parts in zip(packing, *map(layout.split, flat), strict=True)
-    ]
-    if layout.bias:
-        biases = [each[np.newaxis, layout.weight_count :] for each in flat]
-        stages.append(stage(*whole_grid(biases[0].shape, biases[0].shape, 0), False, biases))
-    return stages
+def make_updates(rule: Rule, state: list[list[Buffer]]) -> list[Update]:
+    """`state` holds a layer's values and then its moments, each as its weights and any biases."""
+    absent = np.empty((0, 0), state[0][0].dtype)
+    padded = ((*each, absent, absent) for each in zip(*state, strict=True))
+    return [Update(rule, each[0], each[1], each[2], decays=place == 0) for place, each in enumerate(padded)]
 
 
-@kernel
-def sgd(task: int, grid: Grid, update: Update, velocity: Buffer, momentum: float, nesterov: bool) -> None:
-    top, bottom, left, right, _ = locate(grid, task)
-    rate, l2, shrink, _epsilon = _coefficients(update)
-    for i in range(top, bottom):
-        for j in range(left, right, LANES):
-            for stream in (update.values, update.gradient):
-                prefetch(stream, (i + 1, j))
-            w = load(update.values, (i, j))
-            change = (load(update.gradient, (i, j)) + w * l2) * -rate
-            if len(velocity):
-                v = _flushed(load(velocity, (i, j)) * momentum + change, update)
-                store(velocity, (i, j), v)
-                change = v * momentum + change if nesterov else v
-            store(update.values, (i, j), w * shrink + change)
+@specialise(finish, Update)
+def _descend(update: Update, sums: Buffer, top: int, left: int, out: Buffer) -> None:
+    rule, bottom, right = update.rule, top + len(out), left + out.shape[1]
+    row = rule.schedule[rule.step[0] % len(rule.schedule)]
+    rates = (row[0], row[1], row[2], row[3]) if update.decays else (row[0], 0.0, 1.0, row[3])
+    block = (
+        update.values[top:bottom, left:right],
+        update.mean[top:bottom, left:right],
+        update.square[top:bottom, left:right],
+    )
+    whole = out.shape[1] // LANES * LANES
+    for i in range(len(out)):
+        for j in range(0, whole, LANES):
+            _descend_vector(update, rates, block, sums, out, (i, j), True)
+        if whole < out.shape[1]:
+            _descend_vector(update, rates, block, sums, out, (i, whole), False)
 
 
-@kernel
-def adam(
-    task: int, grid: Grid, update: Update, mean: Buffer, square: Buffer, betas: tuple[float, float]
+@inline
+def _descend_vector(
+    update: Update,
+    rates: tuple[float, ...],
+    block: tuple[Buffer, ...],
+    sums: Buffer,
+    out: Buffer,
+    at: Pair,
+    whole: bool,
 ) -> None:
-    top, bottom, left, right, _ = locate(grid, task)
-    rate, l2, shrink, epsilon = _coefficients(update)
-    for i in range(top, bottom):
-        for j in range(left, right, LANES):
-            for stream in (update.values, update.gradient, mean, square):
-                prefetch(stream, (i + 1, j))
-            w = load(update.values, (i, j))
-            g = load(update.gradient, (i, j)) + w * l2
-            m = _flushed(load(mean, (i, j)) * betas[0] + g * (1 - betas[0]), update)
-            v = _flushed(load(square, (i, j)) * betas[1] + g * g * (1 - betas[1]), update)
-            store(mean, (i, j), m)
-            store(square, (i, j), v)
-            store(update.values, (i, j), w * shrink - m * rate / (sqrt(v) + epsilon))
+    (rate, l2, shrink, epsilon), (values, mean, square) = rates, block
+    rule, (first, second) = update.rule, update.rule.betas
+    w, smallest = get(values, at, whole), np.finfo(out.dtype).tiny
+    g = convert(get(sums, at, whole), out.dtype) * update.scale + w * l2
+    if update.accumulate:
+        g += get(out, at, whole)
+    if len(square):
+        m = _flushed(get(mean, at, whole) * first + g * (1 - first), smallest)
+        v = _flushed(get(square, at, whole) * second + g * g * (1 - second), smallest)
+        put(mean, at, whole, m)
+        put(square, at, whole, v)
+        change = m * -rate / (sqrt(v) + epsilon)
+    else:
+        change = g * -rate
+        if len(mean):
+            velocity = _flushed(get(mean, at, whole) * first + change, smallest)
+            put(mean, at, whole, velocity)
+            change = velocity * first + change if rule.nesterov else velocity
+    put(values, at, whole, w * shrink + change)
+
+
+@specialise(anticipate, Update)
+def _wish_for_state(update: Update, wishes: Buffer, top: int, left: int, out: Buffer) -> None:
+    for state in (update.square, update.mean, update.values):
+        wish(wishes, state[top : top + len(out), left : left + out.shape[1]])
+    if update.accumulate:
+        wish(wishes, out)
 
 
 @inline
-def _coefficients(update: Update) -> tuple[float, float, float, float]:
-    row = update.schedule[update.step[0] % len(update.schedule)]
-    return row[0], row[1] if update.decays else 0.0, row[2] if update.decays else 1.0, row[3]
-
-
-@inline
-def _flushed(moment: Vector, update: Update) -> Vector:
+def _flushed(moment: Vector, smallest: float) -> Vector:
     """A dead unit's moments decay to denormal numbers and stay there, and those are several times slower."""
-    return where(absolute(moment) < update.smallest, 0, moment)
+    return where(absolute(moment) < smallest, 0, moment)

@@ -18,14 +18,30 @@ from purrceptron import contract
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS = {"error_model": "numpy"}  # a task cannot raise, so it does not check its divisors
+# A task cannot raise, so it does not check its divisors.
+OPTIONS = {"error_model": "numpy", "forceinline": True}
+# A kernel allocates nothing, so its views need no reference counts.
+INLINE_OPTIONS = {**OPTIONS, "_nrt": False}
 
 log = logging.getLogger(__name__)
 
 
 def inline(function: Function) -> Function:
     """Let compiled code call this function."""
-    return cast(Function, extending.register_jitable(forceinline=True, **OPTIONS)(function))
+    return cast(Function, extending.register_jitable(**INLINE_OPTIONS)(function))
+
+
+def specialise(generic: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+    """In compiled code, let this function be `generic` for a first argument of this kind of named tuple."""
+
+    def register(function: Function) -> Function:
+        def choose(*arguments: Any) -> Function | None:
+            return function if arguments[0].instance_class is kind else None
+
+        extending.overload(generic, jit_options=INLINE_OPTIONS, strict=False)(choose)
+        return function
+
+    return register
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:

@@ -25,15 +25,14 @@ SPINS_BEFORE_YIELDING = 20_000  # by then the thread that we wait for may have l
 
 # A program is a table with a row for each stage. COUNTS is the address of a cache line for each task, which
 # counts the rounds in which it was claimed. GOAL, in a phase's last row, is the tasks done by its end.
-FUNCTION, WORDS, TASKS, COUNTS, CHAINED, GOAL = COLUMNS = range(6)
+FUNCTION, WORDS, TASKS, COUNTS, GOAL = COLUMNS = range(5)
 WIDTH = len(COLUMNS)
 
 
 class Program:
     def __init__(self, stages: list[Stage], threads: int) -> None:
-        links = [link for stage in stages for link in stage.chain()]
         self._stages, self._tasks = stages, sum(stage.tasks.number for stage in stages)
-        self._words = np.array([word for link in links for word in link.words], np.int64)
+        self._words = np.array([word for stage in stages for word in stage.words], np.int64)
         self._lines = aligned_zeros(
             (1 + self._tasks, CACHE_LINE // 8), np.int64
         )  # the first counts tasks done
@@ -41,17 +40,16 @@ class Program:
 
         rows, earlier = [], 0
         for stage, following in zip(stages, [*stages[1:], None], strict=True):
-            for link in stage.chain():
-                tasks, counts = stage.tasks.number if link is stage else 0, done + CACHE_LINE * (1 + earlier)
-                rows.append([link.function, words, tasks, counts, link.then is not None, 0])
-                words, earlier = words + 8 * len(link.words), earlier + tasks
-            rows[-1][GOAL] = earlier if following is None or following.waits else 0
+            tasks = stage.tasks.number
+            goal = earlier + tasks if following is None or following.waits else 0
+            rows.append([stage.function, words, tasks, done + CACHE_LINE * (1 + earlier), goal])
+            words, earlier = words + 8 * len(stage.words), earlier + tasks
         self._table = np.array(rows, np.int64)
 
         self._work = partial(
             _native_work().ctypes, self._table.ctypes.data, len(rows), done, yield_function()
         )
-        self._scratch_bytes = max(link.scratch_bytes for link in links)
+        self._scratch_bytes = max(stage.scratch_bytes for stage in stages)
         self._team = min(threads, max(stage.tasks.number for stage in stages))
         self._shared_cycles = sum(stage.tasks.cycles for stage in stages if stage.tasks.number > 1)
 
@@ -113,10 +111,7 @@ def _do_share(
         for task in range(stop - 1, start - 1, -1) if taking else range(start, stop):
             count = phase[stage, COUNTS] + CACHE_LINE * task
             if observe(count) == round_number and advance_from(count, round_number):
-                for link in phase[stage:]:
-                    call(link[FUNCTION], (link[WORDS], task, scratch))
-                    if not link[CHAINED]:
-                        break
+                call(phase[stage, FUNCTION], (phase[stage, WORDS], task, scratch))
                 finished += 1
     if finished:
         add(done, finished)

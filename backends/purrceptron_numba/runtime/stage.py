@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import count, pairwise
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,10 +57,6 @@ class Stage:
     words: list[int] = field(default_factory=list)
     scratch_bytes: int = 0
     waits: bool = True  # if not, it may run beside the stage before it
-    then: "Stage | None" = None  # each task goes straight on to that stage's task of the same number
-
-    def chain(self) -> list["Stage"]:
-        return [self, *(self.then.chain() if self.then else [])]
 
     def add(self, value: Any) -> Any:
         """Append the value's words, and return a description of its type that `_numba_type` reads."""
@@ -90,13 +86,6 @@ class Stage:
             case None:
                 return None
         raise TypeError(f"A kernel cannot take {value!r}.")
-
-
-def chained(*stages: Stage) -> Stage:
-    """Join stages of the same tasks, so that each finds in cache what the one before it wrote."""
-    for stage, following in pairwise(stages):
-        stage.chain()[-1].then = following
-    return stages[0]
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., Stage]:

@@ -13,6 +13,7 @@ from purrceptron_numba.runtime.memory import CACHE_LINE
 from purrceptron_numba.simd.vector import (
     INDEX,
     LANES,
+    Vector,
     VectorType,
     call_llvm,
     cast_lanes,
@@ -45,26 +46,44 @@ load, load_whole = _load(checked=True), _load(checked=False)
 store, store_whole = _store(checked=True), _store(checked=False)
 
 
-def fetch(builder: Any, byte: Any) -> None:
-    read, keep, data = INDEX(0), INDEX(2), INDEX(1)
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), byte, read, keep, data)
-
-
-@intrinsic
-def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Ask for a cache line. Any index is harmless."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        fetch(builder, _Place(context, builder, array, *values).byte)
-
-    return types.void(array, _index_type(array)), emit
+@inline
+def get(array: Buffer, index: Any, whole: bool) -> Vector:
+    """For code that serves both a row's inside, where `whole` is a constant true, and its edge."""
+    return load_whole(array, index) if whole else load(array, index)
 
 
 @inline
-def prefetch_block(block: Buffer) -> None:
+def put(array: Buffer, index: Any, whole: bool, vector: Vector) -> None:
+    if whole:
+        store_whole(array, index, vector)
+    else:
+        store(array, index, vector)
+
+
+def fetch(builder: Any, byte: Any, to_write: bool = False) -> None:
+    keep, data = INDEX(2), INDEX(1)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), byte, INDEX(int(to_write)), keep, data)
+
+
+def _prefetch(to_write: bool) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        fetch(builder, _Place(context, builder, signature.args[0], *values).byte, to_write)
+
+    return intrinsic(lambda _, array, index: (types.void(array, _index_type(array)), emit))
+
+
+# prefetch(array, index) asks for a cache line, at any index. `claim` also takes it away from other cores.
+prefetch, claim = _prefetch(to_write=False), _prefetch(to_write=True)
+
+
+@inline
+def prefetch_block(block: Buffer, to_write: bool = False) -> None:
     for row in range(len(block)):
         for column in range(0, block.shape[1], CACHE_LINE // block.itemsize):
-            prefetch(block, (row, column))
+            if to_write:
+                claim(block, (row, column))
+            else:
+                prefetch(block, (row, column))
 
 
 def _transpose_square(checked: bool) -> Callable[..., Any]:
@@ -74,13 +93,13 @@ def _transpose_square(checked: bool) -> Callable[..., Any]:
             _Place(context, builder, source, values[0], values[1], down).load(checked)
             for down in range(LANES)
         ]
-        zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
-        # Each round turns the bits of (row, lane) by one place, so four rounds swap the two.
-        for _ in range(4):
-            pairs = zip(rows[: LANES // 2], rows[LANES // 2 :], strict=True)
-            rows = [
-                shuffle(builder, *pair, part) for pair in pairs for part in (zipped[:LANES], zipped[LANES:])
-            ]
+        # Each round swaps one bit of the row's number with that bit of the lane's.
+        for bit in (1, 2, 4, 8):
+            low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
+            for upper in (row for row in range(LANES) if not row & bit):
+                pair = rows[upper], rows[upper + bit]
+                rows[upper] = shuffle(builder, *pair, low)
+                rows[upper + bit] = shuffle(builder, *pair, [lane + bit for lane in low])
         for down, row in enumerate(rows):
             _Place(context, builder, target, values[2], values[3], down).store(row, checked)
 
@@ -122,6 +141,8 @@ class _Place:
             offset = builder.add(offset, builder.mul(row, stride))
             self.room = builder.select(builder.icmp_signed("<", row, size), self.room, size.type(0))
         self.byte = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+        # This emits nothing, but keeps LLVM from unrolling the loop around it. Ours are too short to gain.
+        call_llvm(builder, "llvm.sideeffect", ir.VoidType()).attributes.add("convergent")
 
     def load(self, checked: bool) -> Any:
         builder, kind = self.builder, self.type

@@ -4,7 +4,8 @@ Each step loads one row of b as vectors, and multiplies them by one word from ea
 what one lane of the multiply instruction takes: a float, two bfloat16 or four bytes. One generator emits all.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -15,11 +16,13 @@ from numba import types
 from numba.core import cgutils
 
 from purrceptron_numba.runtime.compiler import announce_compiling, compile_native, intrinsic
+from purrceptron_numba.runtime.memory import CACHE_LINE
 from purrceptron_numba.simd.access import fetch
 from purrceptron_numba.simd.vector import INDEX, call_llvm, splat, suffix
+from purrceptron_numba.simd.wishes import emit_take
 
 BYTE, FLOAT, WORD = ir.IntType(8), ir.FloatType(), ir.IntType(32)
-SIGNATURE = types.void(*[types.int64] * 9)
+SIGNATURE = types.void(*[types.int64] * 11)
 
 
 class Multiply(Enum):
@@ -48,33 +51,54 @@ class Design:
     sparse: bool = False
 
     @property
+    def lanes(self) -> int:
+        return self.vector_bytes // self.multiply.sum.itemsize
+
+    @property
     def width(self) -> int:
-        return self.vectors * self.vector_bytes // self.multiply.sum.itemsize
+        return self.vectors * self.lanes
 
 
-emit_tile: Callable[..., None]
+emit_tile: Callable[..., None]  # `compile_native` binds it
 
 
 def _tile(
-    rows: int, depth: int, a: int, a_row: int, a_step: int, b: int, sums: int, sums_row: int, add: int
+    columns: int,
+    rows: int,
+    depth: int,
+    a: int,
+    a_row: int,
+    a_step: int,
+    b: int,
+    sums: int,
+    sums_row: int,
+    add: int,
+    wishes: int,
 ) -> None:
-    """Strides are in bytes, and b is packed. Only `rows` rows of a are read, but all sums are written."""
-    emit_tile((rows, depth, a, a_row, a_step, b, sums, sums_row, add))  # noqa: F821 (`compile_native` binds it)
+    """Strides are in bytes, and b is packed. Only `rows` rows of a are read, but all rows get sums."""
+    emit_tile((columns, rows, depth, a, a_row, a_step, b, sums, sums_row, add, wishes))  # noqa: F821
 
 
 def compile_tile(design: Design) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         announce_compiling()
-        generate(builder, design, *cgutils.unpack_tuple(builder, values[0]))
+        columns, *arguments = cgutils.unpack_tuple(builder, values[0])
+        needed = builder.udiv(
+            builder.add(columns, columns.type(design.lanes - 1)), columns.type(design.lanes)
+        )
+        # A matrix's last panel is seldom full, so there is a loop for each number of vectors.
+        for vectors in [design.vectors] if design.sparse else range(1, design.vectors + 1):
+            with builder.if_then(builder.icmp_signed("==", needed, needed.type(vectors))):
+                generate(builder, design, vectors, *arguments)
 
     emitter = intrinsic(lambda typing_context, arguments: (types.void(arguments), emit))
     return compile_native(_tile, SIGNATURE, design, emit_tile=emitter)
 
 
-def generate(builder: Any, design: Design, *arguments: Any) -> None:
-    rows, depth, a, a_row, a_step, b, sums, sums_row, add = arguments
+def generate(builder: Any, design: Design, vectors: int, *arguments: Any) -> None:
+    rows, depth, a, a_row, a_step, b, sums, sums_row, add, wishes = arguments
     lane = {"float32": FLOAT, "float64": ir.DoubleType(), "int32": WORD}[design.multiply.sum.name]
-    vector, number = ir.VectorType(lane, design.width // design.vectors), rows.type
+    vector, number = ir.VectorType(lane, design.lanes), rows.type
 
     def offset(base: Any, count: Any, stride: Any) -> Any:
         count, stride = (number(each) if isinstance(each, int) else each for each in (count, stride))
@@ -84,7 +108,7 @@ def generate(builder: Any, design: Design, *arguments: Any) -> None:
         return builder.bitcast(pointer, kind.as_pointer())
 
     def vectors_at(base: Any) -> list[Any]:
-        return [typed(offset(base, place, design.vector_bytes), vector) for place in range(design.vectors)]
+        return [typed(offset(base, place, design.vector_bytes), vector) for place in range(vectors)]
 
     a, b, sums = (builder.inttoptr(address, BYTE.as_pointer()) for address in (a, b, sums))
     # Rows past the last one repeat the first, so an edge needs no tile of its own.
@@ -92,24 +116,22 @@ def generate(builder: Any, design: Design, *arguments: Any) -> None:
         builder.select(builder.icmp_signed("<", number(row), rows), offset(a, row, a_row), a)
         for row in range(design.rows)
     ]
-    cells = [
-        [cgutils.alloca_once_value(builder, vector(None)) for _ in range(design.vectors)] for _ in a_rows
-    ]
+    cells = [[cgutils.alloca_once_value(builder, vector(None)) for _ in range(vectors)] for _ in a_rows]
 
-    with cgutils.for_range(builder, depth) as loop:
-        b_row = loop.index
+    with _steps(builder, depth, wishes, b) as step:
+        b_row = step
         if design.sparse:
-            entry = offset(offset(a, loop.index, a_step), 1, design.multiply.word.itemsize)
+            entry = offset(offset(a, step, a_step), 1, design.multiply.word.itemsize)
             b_row = builder.zext(builder.load(typed(entry, WORD)), number)
         elif design.rows > 1:  # fetch the next tile's rows of a, one of them at each step
-            ahead = builder.add(builder.and_(loop.index, number(7)), number(design.rows))
-            fetch(builder, offset(offset(a, ahead, a_row), loop.index, a_step))
+            ahead = builder.add(builder.and_(step, number(7)), number(design.rows))
+            fetch(builder, offset(offset(a, ahead, a_row), step, a_step))
         right = [
             builder.load(at, align=1)
             for at in vectors_at(offset(b, b_row, design.vectors * design.vector_bytes))
         ]
         for start, row in zip(a_rows, cells, strict=True):
-            word = builder.load(typed(offset(start, loop.index, a_step), lane), align=1)
+            word = builder.load(typed(offset(start, step, a_step), lane), align=1)
             left = splat(builder, word, vector.count)
             for cell, each in zip(row, right, strict=True):
                 builder.store(_multiply_add(builder, design, builder.load(cell), left, each), cell)
@@ -123,6 +145,27 @@ def generate(builder: Any, design: Design, *arguments: Any) -> None:
             builder.store(plus(builder.load(cell), builder.load(place, align=1)), cell)
     for cell, place in results:
         builder.store(builder.load(cell), place, align=1)
+
+
+@contextmanager
+def _steps(builder: Any, depth: Any, wishes: Any, cached: Any) -> Iterator[Any]:
+    """A loop over the depth. Each step asks for a line of the wishes or, once they are done, of `cached`."""
+    number = depth.type
+    done = cgutils.alloca_once_value(builder, number(0))
+    test, run, end = (builder.append_basic_block(name) for name in ("test", "run", "end"))
+    builder.branch(test)
+    builder.position_at_end(test)
+    start = builder.load(done)
+    builder.cbranch(builder.icmp_signed("<", start, depth), run, end)
+    builder.position_at_end(run)
+    address, steps = emit_take(builder, wishes, builder.sub(depth, start), builder.ptrtoint(cached, number))
+    with cgutils.for_range(builder, steps) as loop:
+        line = builder.add(address, builder.mul(loop.index, number(CACHE_LINE)))
+        fetch(builder, builder.inttoptr(line, cached.type))
+        yield builder.add(start, loop.index)
+    builder.store(builder.add(start, steps), done)
+    builder.branch(test)
+    builder.position_at_end(end)
 
 
 class _BFloat(ir.Type):  # type: ignore[misc]

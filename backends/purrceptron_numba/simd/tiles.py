@@ -1,4 +1,4 @@
-"""Chooses a tile for a shape, checks it on first use, and runs it over a matrix."""
+"""Chooses a tile for a shape, checks it on first use, and calls it."""
 
 import logging
 from dataclasses import replace
@@ -20,6 +20,7 @@ class Tile(NamedTuple):
     function: int
     rows: int
     width: int
+    terms: int  # of the sum, in each word
 
 
 @cache
@@ -28,10 +29,12 @@ def choose_width(target: Target, multiply: Multiply, columns: int, limbs: int = 
     lanes = target.vector_bytes // multiply.sum.itemsize
 
     def cost(vectors: int) -> float:
-        loads = vectors / TILE_ROWS[target.registers][vectors] + 1
-        return -(-columns // max(vectors * lanes // limbs, 1)) * (vectors + loads / 4)
+        whole, rest = divmod(columns, max(vectors * lanes // limbs, 1))
+        used = whole * vectors + -(-rest * limbs // lanes)
+        loads = used / TILE_ROWS[target.registers][vectors] + whole + (rest > 0)
+        return used + loads / 4
 
-    return lanes * min(TILE_ROWS[target.registers], key=cost)
+    return lanes * min(sorted(TILE_ROWS[target.registers]), key=cost)
 
 
 def choose_tile(target: Target, multiply: Multiply, rows: int, width: int) -> Tile:
@@ -48,27 +51,13 @@ def sparse_tile(target: Target, multiply: Multiply) -> Tile:
 
 
 @inline
-def multiply(tile: Tile, a: Buffer, step_bytes: int, panel: Buffer, sums: Buffer, add: bool) -> None:
-    """sums (+)= a @ panel. `a` gives the rows and their stride; `sums` has room for whole tiles."""
-    for row in range(0, len(a), tile.rows):
-        left, out = (
-            np.int64(a.ctypes.data) + row * a.strides[0],
-            np.int64(sums.ctypes.data) + row * sums.strides[0],
-        )
-        call(
-            tile.function,
-            (
-                len(a) - row,
-                len(panel),
-                left,
-                a.strides[0],
-                step_bytes,
-                panel.ctypes.data,
-                out,
-                sums.strides[0],
-                add,
-            ),
-        )
+def multiply(
+    tile: Tile, a: Buffer, step_bytes: int, panel: Buffer, sums: Buffer, add: bool, wishes: Buffer
+) -> None:
+    """sums (+)= a @ panel, for a tile's rows of `a` at most. `sums` has room for whole rows and vectors."""
+    left = (len(a), len(panel), a.ctypes.data, a.strides[0], step_bytes)
+    right = (panel.ctypes.data, sums.ctypes.data, sums.strides[0], add, wishes.ctypes.data)
+    call(tile.function, (panel.shape[1], *left, *right))
 
 
 _compiled = cache(compile_tile)
@@ -78,7 +67,7 @@ _compiled = cache(compile_tile)
 def _checked_tile(design: Design) -> Tile:
     native = _compiled(design)
     if _is_right(design, native):
-        return Tile(native.address, design.rows, design.width)
+        return Tile(native.address, design.rows, design.width, design.multiply.terms)
     if design.emulated or design.multiply.terms == 1:
         raise BackendError(
             f"This processor gets {design.multiply.name} products wrong. Use the numpy backend."
@@ -98,10 +87,16 @@ def _is_right(design: Design, native: Any) -> bool:
         a_words = np.stack(
             [a_words.ravel(), np.arange(depth, dtype=f"i{kind.word.itemsize}").view(kind.word)], 1
         )[None]
-    sums = np.ones((design.rows, design.width), kind.sum)
-    addresses = (a_words.ctypes.data, *a_words.strides[:2], b_words.ctypes.data, sums.ctypes.data)
-    native.ctypes(design.rows, depth, *addresses, sums.strides[0], 1)
-    return np.array_equal(sums, 1 + np.einsum("rkt,kwt->rw", a, b))
+    no_wishes = np.zeros(2, np.int64)
+    expected = 1 + np.einsum("rkt,kwt->rw", a, b)
+
+    def is_right_for(columns: int) -> bool:
+        sums = np.ones((design.rows, design.width), kind.sum)
+        addresses = (a_words.ctypes.data, *a_words.strides[:2], b_words.ctypes.data, sums.ctypes.data)
+        native.ctypes(columns, design.rows, depth, *addresses, sums.strides[0], 1, no_wishes.ctypes.data)
+        return np.array_equal(sums[:, :columns], expected[:, :columns])
+
+    return all(map(is_right_for, range(design.width, 0, -design.width if design.sparse else -design.lanes)))
 
 
 def _operand(holds: str, shape: tuple[int, ...]) -> tuple[HostArray, HostArray]:

@@ -190,6 +190,20 @@ def interleave(typing_context: Any, first: Any, second: Any) -> Any:
     return VectorType(first.dtype, 2 * first.lanes)(first, second), emit
 
 
+@intrinsic
+def unzip(typing_context: Any, first: Any, second: Any) -> Any:
+    """The inverse: return the even lanes of `first` and `second`, and their odd lanes."""
+    result = types.UniTuple(first, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = [
+            shuffle(builder, values[0], values[1], range(start, 2 * first.lanes, 2)) for start in (0, 1)
+        ]
+        return context.make_tuple(builder, result, halves)
+
+    return result(first, second), emit
+
+
 def _lanewise(name: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return call_llvm(builder, f"llvm.{name}.{suffix(values[0].type)}", values[0].type, *values)

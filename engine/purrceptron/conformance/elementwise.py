@@ -1,14 +1,17 @@
 """Cases for losses, optimiser steps, batch assembly and dropout."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from purrceptron.conformance.check import Case, Output, Rig, Trial
-from purrceptron.contract import Activation, Encoding, Layout, Loss, Targets
+from purrceptron.contract import Activation, Backend, Buffer, Encoding, Layout, Loss, Parameters, Targets
 
 STEP = 7  # past the end of every step table here, so that it must wrap round
+SCHEDULE = np.array([[0.5, 0.25, 0.9, 0.1], [0.3, 0.125, 1.0, 1e-8], [0.2, 0.0, 0.8, 1e-3]])
+
+Rule: TypeAlias = Literal["sgd", "momentum", "nesterov", "adam"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Losses(Case):
 class Update(Case):
     """Two optimiser steps, and then each product that reads the weights, which shows them to be packed."""
 
-    rule: Literal["sgd", "momentum", "nesterov", "adam"]
+    rule: Rule
     widths: tuple[int, int, int]
     bias: bool = True
     pixels: bool = False
@@ -54,8 +57,7 @@ class Update(Case):
         parameters = backend.parameters(layout, rig.normal(layout.size), encoding)
         gradient, first = rig.buffer(rig.normal(layout.size)), rig.buffer(rig.normal(layout.size))
         second = rig.buffer(rig.normal(layout.size) ** 2)
-        table = np.array([[0.5, 0.25, 0.9, 0.1], [0.3, 0.125, 1.0, 1e-8], [0.2, 0.0, 0.8, 1e-3]])
-        schedule, losses = rig.buffer(table, np.float64), rig.buffer(np.ones(2), np.float64)
+        schedule, losses = rig.buffer(SCHEDULE, np.float64), rig.buffer(np.ones(2), np.float64)
         step = rig.step(STEP + 1)
         inputs = rig.buffer(stored if self.pixels else stored.astype(np.float32))
         middle, delta = rig.buffer(rig.normal(9, self.widths[1])), rig.buffer(rig.normal(9, self.widths[2]))
@@ -64,12 +66,7 @@ class Update(Case):
         def run() -> None:
             for _ in range(2):
                 backend.penalty(parameters, schedule, step, losses)
-                if self.rule == "adam":
-                    backend.adam_step(parameters, gradient, first, second, (0.8, 0.95), schedule, step)
-                else:
-                    velocity = None if self.rule == "sgd" else first
-                    nesterov = self.rule == "nesterov"
-                    backend.sgd_step(parameters, gradient, velocity, 0.7, nesterov, schedule, step)
+                _take_step(backend, self.rule, parameters, gradient, (first, second), schedule, step)
                 backend.advance(step)
             backend.layer_forward(parameters.layers[0], inputs, Activation.IDENTITY, hidden)
             backend.layer_forward(parameters.layers[1], middle, Activation.IDENTITY, logits)
@@ -77,6 +74,55 @@ class Update(Case):
 
         written = (parameters.values, first, second, losses, step, hidden, logits, back)
         return Trial(run, [Output(buffer) for buffer in written])
+
+
+@dataclass(frozen=True)
+class Descent(Case):
+    """Two layers' gradients and the step that consumes them, which a backend may fuse."""
+
+    rule: Rule
+    rows: int
+    widths: tuple[int, int, int]
+    bias: bool = True
+    pixels: bool = False
+    accumulate: bool = False
+
+    def prepare(self, rig: Rig) -> Trial:
+        backend, layout = rig.backend, Layout(self.widths, self.bias)
+        stored = rig.random.integers(0, 256, (self.rows, self.widths[0]), np.uint8)
+        encoding = Encoding(self.pixels, 1 / 255, np.full(self.widths[0], 120.0))
+        parameters = backend.parameters(layout, rig.normal(layout.size, spread=0.25), encoding)
+        gradient = rig.buffer(rig.normal(layout.size)) if self.accumulate else rig.unwritten(layout.size)
+        # Adam's squares stay clear of zero, where it would magnify the gradient's rounding.
+        moments = rig.buffer(rig.normal(layout.size)), rig.buffer(1 + rig.normal(layout.size) ** 2)
+        schedule, step = rig.buffer(SCHEDULE, np.float64), rig.step(STEP - 1)
+        inputs = [stored if self.pixels else stored.astype(np.float32), rig.normal(self.rows, self.widths[1])]
+        deltas = [rig.normal(self.rows, units, spread=self.rows**-0.5) for units in self.widths[1:]]
+        operands = [*map(rig.buffer, inputs)], [*map(rig.buffer, deltas)], layout.split(gradient)
+
+        def run() -> None:
+            with backend.consuming_gradient():
+                for layer, x, delta, out in zip(parameters.layers, *operands, strict=True):
+                    backend.weight_gradient(layer, x, delta, self.accumulate, out)
+                _take_step(backend, self.rule, parameters, gradient, moments, schedule, step)
+
+        return Trial(run, [Output(buffer) for buffer in (parameters.values, *moments)])
+
+
+def _take_step(
+    backend: Backend,
+    rule: Rule,
+    parameters: Parameters,
+    gradient: Buffer,
+    moments: tuple[Buffer, Buffer],
+    schedule: Buffer,
+    step: Buffer,
+) -> None:
+    if rule == "adam":
+        backend.adam_step(parameters, gradient, *moments, (0.8, 0.95), schedule, step)
+    else:
+        velocity = None if rule == "sgd" else moments[0]
+        backend.sgd_step(parameters, gradient, velocity, 0.7, rule == "nesterov", schedule, step)
 
 
 @dataclass(frozen=True)

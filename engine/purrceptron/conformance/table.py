@@ -1,9 +1,9 @@
 """The cases that every backend must pass."""
 
-from typing import Final
+from typing import Final, get_args
 
 from purrceptron.conformance.check import Case
-from purrceptron.conformance.elementwise import Dropout, Gather, Losses, Update
+from purrceptron.conformance.elementwise import Descent, Dropout, Gather, Losses, Rule, Update
 from purrceptron.conformance.products import Backward, Coefficients, Forward, Gradient
 from purrceptron.contract import Activation, Loss
 
@@ -43,9 +43,12 @@ CASES: list[Case] = [
     *(Losses(kind, 50, 3, spread=10_000) for kind in (Loss.SIGMOID, Loss.SOFTMAX)),
     *(Losses(kind, 50, 3, ceiling=1.5) for kind in Loss),
     *(Losses(kind, 5, 3, broken=True) for kind in (Loss.SIGMOID, Loss.SOFTMAX)),
-    *(Update(rule, (50, 19, 3)) for rule in ("sgd", "momentum", "nesterov", "adam")),
+    *(Update(rule, (50, 19, 3)) for rule in get_args(Rule)),
     Update("sgd", (1, 1, 1), bias=False),
     Update("adam", (203, 70, 67), pixels=True),
+    *(Descent(rule, 13, (50, 19, 3), accumulate=True) for rule in get_args(Rule)),
+    *(Descent("adam", 37, (203, 70, 67), pixels=True, accumulate=each) for each in (False, True)),
+    Descent("sgd", 270, (40, 40, 40), bias=False),
     Gather(1, (1, 1, 1)),
     Gather(20, (8, 8, 3)),
     Gather(20, (1, 1, 37), pixels=False),
@@ -72,6 +75,9 @@ LARGE_CASES: list[Case] = [
     *(kernel(256, 12_288, 512, "pixels") for kernel in (Forward, Gradient)),
     *(kernel(1_024, 256, 512, "sparse") for kernel in (Forward, Backward, Gradient)),
     Update("adam", (12_288, 512, 256), pixels=True),
+    Descent("adam", 256, (12_288, 512, 256), pixels=True),
+    Descent("nesterov", 3_000, (300, 300, 300), pixels=True, accumulate=True),
+    Forward(2, 211 * 211 * 3, 5, "white", "equal"),
     Gather(128, (64, 64, 3), shift=4, mirror=True),
     Dropout(128, 1_024, 0.2),
 ]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -114,6 +115,14 @@ class Backend(ABC):
                 calls()
 
         return replay
+
+    def consuming_gradient(self) -> AbstractContextManager[None]:
+        """A block in which the gradient serves only the optimiser step at its end, and need not be stored.
+
+        The caller promises at most one `weight_gradient` a layer, whose operands stay as they are until that
+        step. So a backend may put the call off, and update the weights straight from its sums.
+        """
+        return nullcontext()
 
     # Kernels
 

@@ -1,5 +1,6 @@
 """One training step, as kernel calls on buffers that are allocated once."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -35,6 +36,7 @@ class Method:
     seed: int = 0
     gram: bool = False  # whether the first layer holds the Gram form's coefficients
     penalty: float = 0.0  # how many times the L2 term counts in the loss that is reported
+    keeps_gradient: bool = False  # whether `passes.gradient` can be read after a step
 
 
 class Step:
@@ -70,14 +72,13 @@ class Step:
         return self.backend.capture(partial(self.take, rows))
 
     def take(self, rows: int) -> None:
-        """Learn from a batch of this many rows."""
-        self.find_gradient(rows)
-        self.update()
-
-    def find_gradient(self, rows: int) -> None:
-        """Sum the batch's loss and gradient chunk by chunk, so that memory does not grow with the batch."""
-        for start in range(0, rows, self.chunk_rows):
+        """Learn from a batch of this many rows, chunk by chunk, so that memory does not grow with it."""
+        *earlier, last = range(0, rows, self.chunk_rows)
+        for start in earlier:
             self.add_gradient(start, rows)
+        with nullcontext() if self.method.keeps_gradient else self.backend.consuming_gradient():
+            self.add_gradient(last, rows)
+            self.update()
 
     def add_gradient(self, start: int, rows: int) -> None:
         stop = min(start + self.chunk_rows, rows)

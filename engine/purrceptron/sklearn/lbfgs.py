@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def fit_lbfgs(model: "Perceptron", backend: Backend, stack: Stack, samples: Samples) -> HostArray:
     """Return the best values, and set the model's `loss_` and `n_iter_`."""
     # A full-batch step at a rate of zero finds the loss and the gradient, and moves nothing.
-    method = make_method(stack, Sgd(), len(samples.y), picked=issparse(samples.x))
+    method = make_method(stack, Sgd(), len(samples.y), picked=issparse(samples.x), keeps_gradient=True)
     trainer = make_trainer(backend, stack, samples, method, reusable=False)
     epochs = Epochs(trainer, samples, model.alpha, lambda steps, l2: Sgd().schedule(steps, 0 * l2, l2))
     decaying = slice(stack.layout.weight_count)

@@ -1,0 +1,65 @@
+"""A stack of memory that a task will soon need. A tile asks for one line of it at each of its steps.
+
+The processor waits for only a few dozen lines at once. Asking for more in one go stalls it, but a trickle
+arrives while it multiplies.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from purrceptron.contract import Buffer
+from purrceptron_numba.runtime.compiler import inline
+from purrceptron_numba.runtime.memory import CACHE_LINE
+from purrceptron_numba.runtime.stage import Scratch
+
+WISHES = Scratch((1_024, 2), np.int64)  # row 0 holds the count; each other row, an address and its lines
+
+
+@inline
+def keep(wishes: Buffer, most: int) -> int:
+    """Drop all but the oldest wishes, and return how many are left. A task starts by keeping none."""
+    count: int = min(wishes[0, 0], most) if most else 0
+    wishes[0, 0] = count
+    return count
+
+
+@inline
+def wish(wishes: Buffer, block: Buffer) -> None:
+    """Add a block's rows, with its first on top."""
+    count, lines = wishes[0, 0], (block.shape[1] * block.itemsize + CACHE_LINE - 1) // CACHE_LINE
+    for row in range(min(len(block), len(wishes) - 1 - count) - 1 if lines else -1, -1, -1):
+        count += 1
+        wishes[count, 0], wishes[count, 1] = np.int64(block.ctypes.data) + row * block.strides[0], lines
+    wishes[0, 0] = count
+
+
+@inline
+def wish_for_next(
+    wishes: Buffer, matrix: Buffer, first: int, stop: int, last: int, step: int, left: int, right: int
+) -> int:
+    """Wish only for the next rows of these columns or, after the last, for the first of the next columns."""
+    keep(wishes, 0)
+    if stop < last:
+        wish(wishes, matrix[stop : min(stop + step, last), left:right])
+    else:
+        wish(wishes, matrix[first : min(first + step, last), right : 2 * right - left])
+    count: int = wishes[0, 0]
+    return count
+
+
+def emit_take(builder: Any, wishes: Any, most: Any, otherwise: Any) -> tuple[Any, Any]:
+    """Emit code that takes up to `most` lines off the top. Return their address and their number."""
+    number = most.type
+    cells = builder.inttoptr(wishes, number.as_pointer())
+    count = builder.load(cells)
+    top = [builder.gep(cells, [builder.add(builder.shl(count, number(1)), number(k))]) for k in (0, 1)]
+    address, lines = map(builder.load, top)
+    wanted = builder.icmp_signed(">", count, number(0))
+    whole = builder.and_(wanted, builder.icmp_signed("<=", lines, most))
+    taken = builder.select(whole, lines, most)
+    with builder.if_then(wanted):
+        builder.store(builder.add(address, builder.mul(taken, number(CACHE_LINE))), top[0])
+        builder.store(builder.sub(lines, taken), top[1])
+        builder.store(builder.sub(count, builder.zext(whole, number)), cells)
+    return builder.select(wanted, address, otherwise), taken
