@@ -8,9 +8,9 @@ import numpy as np
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.grid import LAYERS_BLOCK, Axis, Grid, Pair, locate
 from purrceptron_numba.kernels.resources import Resources
-from purrceptron_numba.runtime.compiler import inline, specialise
+from purrceptron_numba.runtime.compiler import inline, method_of
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import get, load, load_whole, put, store_whole
+from purrceptron_numba.simd.access import load_first, load, load_whole, store_first, store_whole
 from purrceptron_numba.simd.vector import LANES, Vector, maximum, where
 from purrceptron_numba.simd.wishes import wish
 
@@ -52,30 +52,30 @@ def anticipate(sink: Sink, wishes: Buffer, top: int, left: int, out: Buffer) -> 
     """Wish for the memory that `finish` will touch."""
 
 
-@specialise(finish, Epilogue)
+@method_of(Epilogue, finish)
 def _write(epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer) -> None:
-    whole = out.shape[1] // LANES * LANES
+    rest = out.shape[1] % LANES
+    whole = out.shape[1] - rest
     for i in range(len(out)):
         for j in range(0, whole, LANES):
-            _write_vector(epilogue, load_whole(sums, (i, j)), top + i, left + j, out, (i, j), True)
-        if whole < out.shape[1]:
-            _write_vector(epilogue, load(sums, (i, whole)), top + i, left + whole, out, (i, whole), False)
+            _write_vector(epilogue, sums, top, left, out, (i, j), LANES)
+        if rest:
+            _write_vector(epilogue, sums, top, left, out, (i, whole), rest)
 
 
 @inline
-def _write_vector(
-    epilogue: Epilogue, sums: Vector, row: int, column: int, out: Buffer, place: Pair, whole: bool
-) -> None:
-    z = sums * epilogue.scale
+def _write_vector(epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer, at: Pair, count: int) -> None:
+    row, column = top + at[0], left + at[1]
+    z = load_first(sums, at, count) * epilogue.scale
     if len(epilogue.bias):
-        z += get(epilogue.bias, column, whole)
+        z += load_first(epilogue.bias, column, count)
     if len(epilogue.gate):
-        z = where(get(epilogue.gate, (row, column), whole) > 0, z, 0)
+        z = where(load_first(epilogue.gate, (row, column), count) > 0, z, 0)
     z = maximum(epilogue.floor, z)  # this order passes NaN on
-    put(out, place, whole, z + get(out, place, whole) if epilogue.accumulate else z)
+    store_first(out, at, count, z + load_first(out, at, count) if epilogue.accumulate else z)
 
 
-@specialise(anticipate, Epilogue)
+@method_of(Epilogue, anticipate)
 def _wish_for_result(epilogue: Epilogue, wishes: Buffer, top: int, left: int, out: Buffer) -> None:
     wish(wishes, out)
 

@@ -4,19 +4,16 @@ float32, float64    one value, less its column's offset
 uint32              two such values, rounded to bfloat16
 int32               four pixels, as they are
 
-Each function has a loop without checks for the inside of the matrix, and one with them for its edges.
+Inside the matrix the counts of lanes are constants, so only its edges pay for checks.
 """
-
-from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.runtime.compiler import INLINE_OPTIONS, inline
+from purrceptron_numba.runtime.compiler import inline, specialise
 from purrceptron_numba.runtime.memory import CACHE_LINE
-from purrceptron_numba.simd.access import get, prefetch, store, store_whole, transpose
+from purrceptron_numba.simd.access import load_first, prefetch, store_first, store_whole, transpose
 from purrceptron_numba.simd.vector import LANES, Vector, convert, interleave, join, view
 
 ROWS_AHEAD = 16  # the processor's own prefetcher does not follow short pieces of long rows
@@ -25,31 +22,31 @@ ROWS_AHEAD = 16  # the processor's own prefetcher does not follow short pieces o
 @inline
 def pack_along(source: Buffer, offset: Buffer, terms: int, target: Buffer) -> None:
     """target[i, k] = the k-th word of row i. The target's rows have room for whole vectors."""
-    whole = source.shape[1] // (terms * LANES) * LANES
+    whole, rest = divmod(source.shape[1], terms * LANES)
     for i in range(len(source)):
-        _fetch_ahead(source, i)
-        for k in range(0, whole, LANES):
-            store_whole(target, (i, k), _along(source, offset, i, k, True, target))
-        if whole * terms < source.shape[1]:
-            store_whole(target, (i, whole), _along(source, offset, i, whole, False, target))
+        _fetch_ahead(source, i, 1)
+        for k in range(0, whole * LANES, LANES):
+            store_whole(target, (i, k), _along(source, offset, i, k, 2 * LANES, target))
+        if rest:
+            store_whole(target, (i, whole * LANES), _along(source, offset, i, whole * LANES, rest, target))
 
 
 @inline
 def pack_across(source: Buffer, offset: Buffer, terms: int, panels: Buffer) -> None:
     """panels[p, k, j] = the k-th word of column p·width + j, up to a whole vector. A word is `terms` rows."""
-    count, depth, width = panels.shape
-    for k in range(depth):
-        for row in range(k * terms, (k + 1) * terms):
-            _fetch_ahead(source, row)
-        columns = source.shape[1] if (k + 1) * terms <= len(source) else 0
-        for panel in range(count):
-            whole = max(0, min(width, columns - panel * width)) // LANES * LANES
-            for j in range(0, whole, LANES):
-                store_whole(
-                    panels, (panel, k, j), _across(source, offset, k, panel * width + j, True, panels)
-                )
-            for j in range(whole, min(width, source.shape[1] - panel * width), LANES):
-                store(panels, (panel, k, j), _across(source, offset, k, panel * width + j, False, panels))
+    columns, width = source.shape[1], panels.shape[2]
+    for k in range(panels.shape[1]):
+        _fetch_ahead(source, k * terms, terms)
+        rows = len(source) - k * terms
+        column = panel = j = 0
+        while column < columns:
+            if min(columns - column, width - j) >= LANES and rows >= terms:
+                store_whole(panels, (panel, k, j), _across(source, offset, k, column, 4, LANES, panels))
+            else:
+                words = _across(source, offset, k, column, rows, columns - column, panels)
+                store_first(panels, (panel, k, j), width - j, words)
+            panel, j = (panel, j + LANES) if j + LANES < width else (panel + 1, 0)
+            column = panel * width + j
 
 
 @inline
@@ -65,17 +62,17 @@ def pack_transposed(source: Buffer, no_offset: Buffer, terms: int, rows: Buffer,
 
 
 @inline
-def _fetch_ahead(source: Buffer, row: int) -> None:
-    for column in range(0, source.shape[1], CACHE_LINE // source.itemsize):
-        prefetch(source, (row + ROWS_AHEAD, column))
+def _fetch_ahead(source: Buffer, row: int, rows: int) -> None:
+    if source.shape[1] * source.itemsize < source.strides[0]:
+        for i in range(row + ROWS_AHEAD, min(row + ROWS_AHEAD + rows, len(source))):
+            for column in range(0, source.shape[1], CACHE_LINE // source.itemsize):
+                prefetch(source, (i, column))
 
 
 @inline
-def _centred(source: Buffer, offset: Buffer, row: int, column: int, whole: bool) -> Vector:
-    values = convert(get(source, (row, column), whole), offset.dtype)
-    if len(offset) and (whole or row < len(source)):
-        return values - get(offset, column, whole)
-    return values
+def _centred(source: Buffer, offset: Buffer, row: int, column: int, count: int) -> Vector:
+    values = convert(load_first(source, (row, column), count), offset.dtype)
+    return values - load_first(offset, column, count) if len(offset) else values
 
 
 @inline
@@ -84,37 +81,42 @@ def _bfloat(values: Vector) -> Vector:
     return (view(values, np.uint32) + 0x8000) >> 16
 
 
-def _along(source: Buffer, offset: Buffer, row: int, k: int, whole: bool, target: Buffer) -> Vector: ...
-def _across(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Vector: ...
+def _along(source: Buffer, offset: Buffer, row: int, k: int, count: int, target: Buffer) -> Vector:
+    """Return a vector of words from the k-th on, where the row has `count` more values."""
 
 
-def _choose_along(source: Buffer, offset: Buffer, row: int, k: int, whole: bool, target: Buffer) -> Any:
-    def floats(source: Buffer, offset: Buffer, row: int, k: int, whole: bool, target: Buffer) -> Vector:
-        return _centred(source, offset, row, k, whole)
-
-    def bfloats(source: Buffer, offset: Buffer, row: int, k: int, whole: bool, target: Buffer) -> Vector:
-        first = _centred(source, offset, row, 2 * k, whole)
-        values = join(first, _centred(source, offset, row, 2 * k + LANES, whole))
-        return view(convert(_bfloat(values), np.uint16), np.uint32)
-
-    return bfloats if target.dtype == types.uint32 else floats
+def _across(source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer) -> Vector:
+    """Return the k-th words of a vector of columns, where the source has `rows` by `count` more values."""
 
 
-def _choose_across(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Any:
-    def floats(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Vector:
-        return _centred(source, offset, k, column, whole)
-
-    def bfloats(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Vector:
-        even = _bfloat(_centred(source, offset, 2 * k, column, whole))
-        return even | _bfloat(_centred(source, offset, 2 * k + 1, column, whole)) << 16
-
-    def pixels(source: Buffer, offset: Buffer, k: int, column: int, whole: bool, target: Buffer) -> Vector:
-        even = interleave(get(source, (4 * k, column), whole), get(source, (4 * k + 2, column), whole))
-        odd = interleave(get(source, (4 * k + 1, column), whole), get(source, (4 * k + 3, column), whole))
-        return view(interleave(even, odd), np.int32)
-
-    return {types.uint32: bfloats, types.int32: pixels}.get(target.dtype, floats)
+def _floats_along(source: Buffer, offset: Buffer, row: int, k: int, count: int, target: Buffer) -> Vector:
+    return _centred(source, offset, row, k, count)
 
 
-overload(_along, jit_options=INLINE_OPTIONS)(_choose_along)
-overload(_across, jit_options=INLINE_OPTIONS)(_choose_across)
+def _bfloats_along(source: Buffer, offset: Buffer, row: int, k: int, count: int, target: Buffer) -> Vector:
+    first = _centred(source, offset, row, 2 * k, count)
+    values = join(first, _centred(source, offset, row, 2 * k + LANES, count - LANES))
+    return view(convert(_bfloat(values), np.uint16), np.uint32)
+
+
+def _floats_across(source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer) -> Vector:
+    return _centred(source, offset, k, column, count)
+
+
+def _bfloats_across(source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer) -> Vector:
+    even = _bfloat(_centred(source, offset, 2 * k, column, count))
+    return even | _bfloat(_centred(source, offset, 2 * k + 1, column, count * (rows > 1))) << 16
+
+
+def _pixels_across(source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer) -> Vector:
+    first = load_first(source, (4 * k, column), count)
+    second = load_first(source, (4 * k + 1, column), count * (rows > 1))
+    third = load_first(source, (4 * k + 2, column), count * (rows > 2))
+    fourth = load_first(source, (4 * k + 3, column), count * (rows > 3))
+    return view(interleave(interleave(first, third), interleave(second, fourth)), np.int32)
+
+
+_ALONG = {types.uint32: _bfloats_along}
+_ACROSS = {types.uint32: _bfloats_across, types.int32: _pixels_across}
+specialise(_along, lambda *arguments: _ALONG.get(arguments[-1].dtype, _floats_along))
+specialise(_across, lambda *arguments: _ACROSS.get(arguments[-1].dtype, _floats_across))

@@ -10,7 +10,7 @@ import numpy as np
 
 from purrceptron.contract import Buffer
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.simd.access import get, load, load_whole, store_whole
+from purrceptron_numba.simd.access import load, load_first, load_whole, store_whole
 from purrceptron_numba.simd.vector import (
     LANES,
     Vector,
@@ -47,9 +47,9 @@ def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: B
     inverse, centring = np.float32(fine / scale), convert(0, np.float64)
 
     for k in range(0, whole, 4 * LANES):
-        _write_digits(limbs, values, inverse, digits, k, True)
+        _write_digits(limbs, values, inverse, digits, k, 4 * LANES)
     if whole < len(values):
-        _write_digits(limbs, values, inverse, digits, whole, False)
+        _write_digits(limbs, values, inverse, digits, whole, len(values) - whole)
 
     for k in range(0, len(values) if len(offset) else 0, LANES):
         centring += convert(convert(load(values, k) * inverse, np.int32), np.float64) * load(offset, k)
@@ -78,15 +78,12 @@ def _size(values: Vector) -> Vector:
 
 
 @inline
-def _write_digits(
-    limbs: Limbs, values: Buffer, inverse: np.float32, digits: Buffer, k: int, whole: bool
-) -> None:
-    """Four vectors of values give a vector of words for each limb."""
-    first, second = _halves(values, k, whole, inverse), _halves(values, k + LANES, whole, inverse)
-    third, fourth = (
-        _halves(values, k + 2 * LANES, whole, inverse),
-        _halves(values, k + 3 * LANES, whole, inverse),
-    )
+def _write_digits(limbs: Limbs, values: Buffer, inverse: np.float32, digits: Buffer, k: int, count: int) -> None:
+    """Four vectors of values, of which `count` exist, give a vector of words for each limb."""
+    first = _halves(load_first(values, k, count) * inverse)
+    second = _halves(load_first(values, k + LANES, count - LANES) * inverse)
+    third = _halves(load_first(values, k + 2 * LANES, count - 2 * LANES) * inverse)
+    fourth = _halves(load_first(values, k + 3 * LANES, count - 3 * LANES) * inverse)
     (early_low, early_high), (late_low, late_high) = unzip(first, second), unzip(third, fourth)
     low = unzip(view(early_low, np.uint8), view(late_low, np.uint8))
     places = low + unzip(view(early_high, np.uint8), view(late_high, np.uint8))
@@ -95,5 +92,5 @@ def _write_digits(
 
 
 @inline
-def _halves(values: Buffer, k: int, whole: bool, inverse: np.float32) -> Vector:
-    return view(convert(get(values, k, whole) * inverse, np.int32) + SIGN_BITS, np.uint16)
+def _halves(multiples: Vector) -> Vector:
+    return view(convert(multiples, np.int32) + SIGN_BITS, np.uint16)

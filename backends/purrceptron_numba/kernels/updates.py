@@ -7,8 +7,8 @@ import numpy as np
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.epilogue import anticipate, finish
 from purrceptron_numba.kernels.grid import Pair
-from purrceptron_numba.runtime.compiler import inline, specialise
-from purrceptron_numba.simd.access import get, put
+from purrceptron_numba.runtime.compiler import inline, method_of
+from purrceptron_numba.simd.access import load_first, store_first
 from purrceptron_numba.simd.vector import LANES, Vector, absolute, convert, sqrt, where
 from purrceptron_numba.simd.wishes import wish
 
@@ -39,7 +39,7 @@ def make_updates(rule: Rule, state: list[list[Buffer]]) -> list[Update]:
     return [Update(rule, each[0], each[1], each[2], decays=place == 0) for place, each in enumerate(padded)]
 
 
-@specialise(finish, Update)
+@method_of(Update, finish)
 def _descend(update: Update, sums: Buffer, top: int, left: int, out: Buffer) -> None:
     rule, bottom, right = update.rule, top + len(out), left + out.shape[1]
     row = rule.schedule[rule.step[0] % len(rule.schedule)]
@@ -49,12 +49,13 @@ def _descend(update: Update, sums: Buffer, top: int, left: int, out: Buffer) -> 
         update.mean[top:bottom, left:right],
         update.square[top:bottom, left:right],
     )
-    whole = out.shape[1] // LANES * LANES
+    rest = out.shape[1] % LANES
+    whole = out.shape[1] - rest
     for i in range(len(out)):
         for j in range(0, whole, LANES):
-            _descend_vector(update, rates, block, sums, out, (i, j), True)
-        if whole < out.shape[1]:
-            _descend_vector(update, rates, block, sums, out, (i, whole), False)
+            _descend_vector(update, rates, block, sums, out, (i, j), LANES)
+        if rest:
+            _descend_vector(update, rates, block, sums, out, (i, whole), rest)
 
 
 @inline
@@ -65,30 +66,30 @@ def _descend_vector(
     sums: Buffer,
     out: Buffer,
     at: Pair,
-    whole: bool,
+    count: int,
 ) -> None:
     (rate, l2, shrink, epsilon), (values, mean, square) = rates, block
     rule, (first, second) = update.rule, update.rule.betas
-    w, smallest = get(values, at, whole), np.finfo(out.dtype).tiny
-    g = convert(get(sums, at, whole), out.dtype) * update.scale + w * l2
+    w, smallest = load_first(values, at, count), np.finfo(out.dtype).tiny
+    g = convert(load_first(sums, at, count), out.dtype) * update.scale + w * l2
     if update.accumulate:
-        g += get(out, at, whole)
+        g += load_first(out, at, count)
     if len(square):
-        m = _flushed(get(mean, at, whole) * first + g * (1 - first), smallest)
-        v = _flushed(get(square, at, whole) * second + g * g * (1 - second), smallest)
-        put(mean, at, whole, m)
-        put(square, at, whole, v)
+        m = _flushed(load_first(mean, at, count) * first + g * (1 - first), smallest)
+        v = _flushed(load_first(square, at, count) * second + g * g * (1 - second), smallest)
+        store_first(mean, at, count, m)
+        store_first(square, at, count, v)
         change = m * -rate / (sqrt(v) + epsilon)
     else:
         change = g * -rate
         if len(mean):
-            velocity = _flushed(get(mean, at, whole) * first + change, smallest)
-            put(mean, at, whole, velocity)
+            velocity = _flushed(load_first(mean, at, count) * first + change, smallest)
+            store_first(mean, at, count, velocity)
             change = velocity * first + change if rule.nesterov else velocity
-    put(values, at, whole, w * shrink + change)
+    store_first(values, at, count, w * shrink + change)
 
 
-@specialise(anticipate, Update)
+@method_of(Update, anticipate)
 def _wish_for_state(update: Update, wishes: Buffer, top: int, left: int, out: Buffer) -> None:
     for state in (update.square, update.mean, update.values):
         wish(wishes, state[top : top + len(out), left : left + out.shape[1]])

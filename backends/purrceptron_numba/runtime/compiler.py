@@ -18,10 +18,9 @@ from purrceptron import contract
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# A task cannot raise, so it does not check its divisors.
-OPTIONS = {"error_model": "numpy", "forceinline": True}
+OPTIONS = {"error_model": "numpy"}  # a task cannot raise, so it does not check its divisors
 # A kernel allocates nothing, so its views need no reference counts.
-INLINE_OPTIONS = {**OPTIONS, "_nrt": False}
+INLINE_OPTIONS = {**OPTIONS, "forceinline": True, "_nrt": False}
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +30,16 @@ def inline(function: Function) -> Function:
     return cast(Function, extending.register_jitable(**INLINE_OPTIONS)(function))
 
 
-def specialise(generic: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
-    """In compiled code, let this function be `generic` for a first argument of this kind of named tuple."""
+def specialise(generic: Callable[..., Any], choose: Callable[..., Callable[..., Any] | None]) -> None:
+    """In compiled code, let `generic` be the function that `choose` returns for its arguments' types."""
+    extending.overload(generic, jit_options=INLINE_OPTIONS, strict=False)(choose)
+
+
+def method_of(kind: type, generic: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Let this function be `generic` for a first argument of this kind of named tuple."""
 
     def register(function: Function) -> Function:
-        def choose(*arguments: Any) -> Function | None:
-            return function if arguments[0].instance_class is kind else None
-
-        extending.overload(generic, jit_options=INLINE_OPTIONS, strict=False)(choose)
+        specialise(generic, lambda *arguments: function if arguments[0].instance_class is kind else None)
         return function
 
     return register

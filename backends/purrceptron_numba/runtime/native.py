@@ -35,6 +35,19 @@ def call(typing_context: Any, function: Any, arguments: Any) -> Any:
 
 
 @intrinsic
+def in_memory(typing_context: Any, words: Any) -> Any:
+    """Return the address of a copy of these 64-bit integers, on the stack."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            copy = builder.alloca(values[0].type)
+        builder.store(values[0], copy)
+        return builder.ptrtoint(copy, ir.IntType(64))
+
+    return types.int64(types.Tuple([types.int64] * len(words))), emit
+
+
+@intrinsic
 def observe(typing_context: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load_atomic(_word_at(builder, values[0]), "acquire", 8)

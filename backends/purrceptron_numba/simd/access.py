@@ -13,7 +13,6 @@ from purrceptron_numba.runtime.memory import CACHE_LINE
 from purrceptron_numba.simd.vector import (
     INDEX,
     LANES,
-    Vector,
     VectorType,
     call_llvm,
     cast_lanes,
@@ -23,9 +22,31 @@ from purrceptron_numba.simd.vector import (
 )
 
 
+@intrinsic
+def load_first(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
+    """Return the vector that starts there, with zeros after its first `count` lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _Place(context, builder, array, values[0], values[1]).load(values[2])
+
+    return VectorType(array.dtype)(array, _index_type(array), types.int64), emit
+
+
+@intrinsic
+def store_first(typing_context: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    """Convert the vector to the array's dtype, and write its first `count` lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        value = cast_lanes(context, builder, values[3], vector, VectorType(array.dtype, vector.lanes))
+        _Place(context, builder, array, values[0], values[1]).store(value, values[2])
+
+    return types.void(array, _index_type(array), types.int64, vector), emit
+
+
 def _load(checked: bool) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _Place(context, builder, signature.args[0], *values).load(checked)
+        place = _Place(context, builder, signature.args[0], *values)
+        return place.load(place.room() if checked else None)
 
     return intrinsic(lambda _, array, index: (VectorType(array.dtype)(array, _index_type(array)), emit))
 
@@ -34,30 +55,15 @@ def _store(checked: bool) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         array, _, vector = signature.args
         value = cast_lanes(context, builder, values[2], vector, VectorType(array.dtype, vector.lanes))
-        _Place(context, builder, array, *values[:2]).store(value, checked)
+        place = _Place(context, builder, array, *values[:2])
+        place.store(value, place.room() if checked else None)
 
     return intrinsic(lambda _, array, index, vector: (types.void(array, _index_type(array), vector), emit))
 
 
-# load(array, index) returns the vector that starts there, with zeros in any lanes outside the array.
-# store(array, index, vector) converts the vector to the array's dtype, and leaves such lanes out.
-# The forms with "whole" save that check, for callers who know that there are none.
+# load and store take the lanes that lie inside the array. The forms with "whole" take all, without a check.
 load, load_whole = _load(checked=True), _load(checked=False)
 store, store_whole = _store(checked=True), _store(checked=False)
-
-
-@inline
-def get(array: Buffer, index: Any, whole: bool) -> Vector:
-    """For code that serves both a row's inside, where `whole` is a constant true, and its edge."""
-    return load_whole(array, index) if whole else load(array, index)
-
-
-@inline
-def put(array: Buffer, index: Any, whole: bool, vector: Vector) -> None:
-    if whole:
-        store_whole(array, index, vector)
-    else:
-        store(array, index, vector)
 
 
 def fetch(builder: Any, byte: Any, to_write: bool = False) -> None:
@@ -89,10 +95,8 @@ def prefetch_block(block: Buffer, to_write: bool = False) -> None:
 def _transpose_square(checked: bool) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source, _, target, _ = signature.args
-        rows = [
-            _Place(context, builder, source, values[0], values[1], down).load(checked)
-            for down in range(LANES)
-        ]
+        places = (_Place(context, builder, source, values[0], values[1], down) for down in range(LANES))
+        rows = [place.load(place.room() if checked else None) for place in places]
         # Each round swaps one bit of the row's number with that bit of the lane's.
         for bit in (1, 2, 4, 8):
             low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
@@ -101,7 +105,8 @@ def _transpose_square(checked: bool) -> Callable[..., Any]:
                 rows[upper] = shuffle(builder, *pair, low)
                 rows[upper + bit] = shuffle(builder, *pair, [lane + bit for lane in low])
         for down, row in enumerate(rows):
-            _Place(context, builder, target, values[2], values[3], down).store(row, checked)
+            place = _Place(context, builder, target, values[2], values[3], down)
+            place.store(row, place.room() if checked else None)
 
     def typer(_: Any, source: Any, start: Any, target: Any, goal: Any) -> Any:
         return types.void(source, _index_type(source), target, _index_type(target)), emit
@@ -135,50 +140,53 @@ class _Place:
         if down:
             rows[-1] = builder.add(rows[-1], column.type(down))
         self.builder, self.type = builder, context.get_value_type(VectorType(kind.dtype))
-        self.room = builder.sub(shape[-1], column)
+        self.rows, self.column, self.shape = rows, column, shape
         offset = builder.mul(column, column.type(kind.dtype.bitwidth // 8))
-        for row, size, stride in zip(rows, shape, strides, strict=False):
+        for row, stride in zip(rows, strides, strict=False):
             offset = builder.add(offset, builder.mul(row, stride))
-            self.room = builder.select(builder.icmp_signed("<", row, size), self.room, size.type(0))
         self.byte = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
         # This emits nothing, but keeps LLVM from unrolling the loop around it. Ours are too short to gain.
         call_llvm(builder, "llvm.sideeffect", ir.VoidType()).attributes.add("convergent")
 
-    def load(self, checked: bool) -> Any:
+    def room(self) -> Any:
+        """How many values the array has from here to the row's end."""
+        room = self.builder.sub(self.shape[-1], self.column)
+        for row, size in zip(self.rows, self.shape, strict=False):
+            room = self.builder.select(self.builder.icmp_signed("<", row, size), room, size.type(0))
+        return room
+
+    def load(self, count: Any) -> Any:
         builder, kind = self.builder, self.type
         pointer, result = builder.bitcast(self.byte, kind.as_pointer()), cgutils.alloca_once(builder, kind)
         name = f"llvm.masked.load.{suffix(kind)}.p0"
         self._access(
-            checked,
+            count,
             lambda: builder.store(builder.load(pointer, align=1), result),
             lambda mask: builder.store(call_llvm(builder, name, kind, pointer, mask, kind(None)), result),
         )
         return builder.load(result)
 
-    def store(self, vector: Any, checked: bool) -> None:
+    def store(self, vector: Any, count: Any) -> None:
         pointer = self.builder.bitcast(self.byte, vector.type.as_pointer())
         name = f"llvm.masked.store.{suffix(vector.type)}.p0"
         self._access(
-            checked,
+            count,
             lambda: self.builder.store(vector, pointer, align=1),
             lambda mask: call_llvm(self.builder, name, ir.VoidType(), vector, pointer, mask),
         )
 
-    def _access(self, checked: bool, whole: Callable[[], Any], masked: Callable[[Any], Any]) -> None:
+    def _access(self, count: Any, whole: Callable[[], Any], masked: Callable[[Any], Any]) -> None:
         """Mask only where the row ends: on some processors a masked access is many times slower."""
         builder = self.builder
-        if not checked:
+        if count is None:
             whole()
             return
-        with builder.if_else(builder.icmp_signed(">=", self.room, self.room.type(LANES)), True) as (
-            fits,
-            ends,
-        ):
+        with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as (fits, ends):
             with fits:
                 whole()
             with ends:
-                room = splat(builder, builder.trunc(self.room, INDEX), LANES)
-                masked(builder.icmp_signed("<", room.type(list(range(LANES))), room))
+                counts = splat(builder, builder.trunc(count, INDEX), LANES)
+                masked(builder.icmp_signed("<", counts.type(list(range(LANES))), counts))
 
 
 def _index_type(array: Any) -> Any:

@@ -22,7 +22,10 @@ from purrceptron_numba.simd.vector import INDEX, call_llvm, splat, suffix
 from purrceptron_numba.simd.wishes import emit_take
 
 BYTE, FLOAT, WORD = ir.IntType(8), ir.FloatType(), ir.IntType(32)
-SIGNATURE = types.void(*[types.int64] * 11)
+# A tile takes the address of these words. Strides are in bytes, and b is packed.
+# Only `rows` rows of a are read, but all of the tile's rows get sums.
+ARGUMENTS = ("columns", "rows", "depth", "a", "a_row", "a_step", "b", "sums", "sums_row", "add", "wishes")
+SIGNATURE = types.void(types.CPointer(types.int64))
 
 
 class Multiply(Enum):
@@ -62,27 +65,14 @@ class Design:
 emit_tile: Callable[..., None]  # `compile_native` binds it
 
 
-def _tile(
-    columns: int,
-    rows: int,
-    depth: int,
-    a: int,
-    a_row: int,
-    a_step: int,
-    b: int,
-    sums: int,
-    sums_row: int,
-    add: int,
-    wishes: int,
-) -> None:
-    """Strides are in bytes, and b is packed. Only `rows` rows of a are read, but all rows get sums."""
-    emit_tile((columns, rows, depth, a, a_row, a_step, b, sums, sums_row, add, wishes))  # noqa: F821
+def _tile(words: Any) -> None:
+    emit_tile(words)  # noqa: F821
 
 
 def compile_tile(design: Design) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         announce_compiling()
-        columns, *arguments = cgutils.unpack_tuple(builder, values[0])
+        columns, *arguments = (builder.load(cgutils.gep(builder, values[0], k)) for k in range(len(ARGUMENTS)))
         needed = builder.udiv(
             builder.add(columns, columns.type(design.lanes - 1)), columns.type(design.lanes)
         )

@@ -1,5 +1,6 @@
 """Chooses a tile for a shape, checks it on first use, and calls it."""
 
+import ctypes
 import logging
 from dataclasses import replace
 from functools import cache
@@ -9,7 +10,7 @@ import numpy as np
 
 from purrceptron.contract import BackendError, Buffer, HostArray
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.native import call
+from purrceptron_numba.runtime.native import call, in_memory
 from purrceptron_numba.simd.target import TILE_ROWS, Target
 from purrceptron_numba.simd.tile import Design, Multiply, compile_tile
 
@@ -57,7 +58,7 @@ def multiply(
     """sums (+)= a @ panel, for a tile's rows of `a` at most. `sums` has room for whole rows and vectors."""
     left = (len(a), len(panel), a.ctypes.data, a.strides[0], step_bytes)
     right = (panel.ctypes.data, sums.ctypes.data, sums.strides[0], add, wishes.ctypes.data)
-    call(tile.function, (panel.shape[1], *left, *right))
+    call(tile.function, (in_memory((panel.shape[1], *left, *right)),))
 
 
 _compiled = cache(compile_tile)
@@ -93,7 +94,8 @@ def _is_right(design: Design, native: Any) -> bool:
     def is_right_for(columns: int) -> bool:
         sums = np.ones((design.rows, design.width), kind.sum)
         addresses = (a_words.ctypes.data, *a_words.strides[:2], b_words.ctypes.data, sums.ctypes.data)
-        native.ctypes(columns, design.rows, depth, *addresses, sums.strides[0], 1, no_wishes.ctypes.data)
+        words = (columns, design.rows, depth, *addresses, sums.strides[0], 1, no_wishes.ctypes.data)
+        native.ctypes((ctypes.c_int64 * len(words))(*words))
         return np.array_equal(sums[:, :columns], expected[:, :columns])
 
     return all(map(is_right_for, range(design.width, 0, -design.width if design.sparse else -design.lanes)))
