@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,12 +27,19 @@ class Intake:
     views: HostArray | None = None  # a prediction is the mean logit of these windows: (top, left, mirrored)
     peaks: tuple[float, float] | None = None  # the scale of float training samples, as `peaks_of` gives it
 
+    @cached_property
+    def _image_shape(self) -> tuple[int, int, int]:
+        return as_images(self.shape) or (1, 1, math.prod(self.shape))
+
     def prepare(self, x: HostArray) -> HostArray:
         """Return (samples, height, width, channels). Features that are no images stand as channels."""
-        samples = x.reshape(len(x), *(as_images(self.shape) or (1, 1, math.prod(self.shape))))
-        if self.mean is not None and self.spread is not None:
+        samples = x.reshape(len(x), *self._image_shape)
+        if self.mean is None and self.reduction == 1:
+            return samples
+        with np.errstate(all="ignore"):  # an overflow shows in the logits or the loss, with advice
+            if self.mean is None or self.spread is None:
+                return _reduce(samples, self.reduction)
             return np.asarray(((samples - self.mean) / self.spread).astype(x.dtype, copy=False))
-        return samples if self.reduction == 1 else _reduce(samples, self.reduction)
 
 
 def _reduce(images: HostArray, factor: int) -> HostArray:

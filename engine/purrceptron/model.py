@@ -50,9 +50,8 @@ class Model:
     def predict_proba(self, x: Any, *, backend: BackendChoice = None) -> HostArray:
         """Return a row for each sample, and a column for each of `classes`."""
         samples, predictor = self._samples_of(x), self._predictor(backend or self.backend)
-        with np.errstate(all="ignore"):  # the error below says it better
-            logits = predictor.logits(self.intake.prepare(samples), self.intake.views)
-        if not np.isfinite(logits).all():
+        logits = predictor.logits(self.intake.prepare(samples), self.intake.views)
+        if np.count_nonzero(np.isfinite(logits)) < logits.size:
             raise DataError(
                 "The network's sums overflow on these samples. Is their scale that of its training data?"
             )
@@ -117,10 +116,10 @@ class Model:
         return "\n".join(lines)
 
     def _samples_of(self, x: Any) -> HostArray:
-        if _is_image(x):
-            x = [x]
-        if isinstance(x, list | tuple) and any(map(_is_image, x)):
-            x = datasets.read_images(x, self.photo_settings())
+        if not isinstance(x, np.ndarray):
+            items = x if isinstance(x, list | tuple) else [x]
+            if any(map(_is_image, items)):
+                x = datasets.read_images(items, self.photo_settings())
         return match_samples(x, self.intake.shape, self.stack.encoding.pixels, self.intake.peaks)
 
     def photo_settings(self) -> ImageSettings:

@@ -8,6 +8,7 @@ import numpy as np
 from purrceptron.contract import Buffer, Loss, Targets
 from purrceptron_numba.kernels.grid import LOSS_BLOCK, PENALTY_BLOCK, SAMPLES_AHEAD, Axis, blocks_of, part
 from purrceptron_numba.runtime.compiler import inline
+from purrceptron_numba.runtime.memory import CACHE_LINE
 from purrceptron_numba.runtime.stage import Stage, Strided, Tasks, kernel
 from purrceptron_numba.simd.access import load, prefetch, store
 from purrceptron_numba.simd.functions import exp_of_negative
@@ -39,7 +40,7 @@ def loss_stages(
     wanted = (Strided(targets.labels), targets.values, targets.weights, float(targets.ceiling))
     batch = Batch(logits, *wanted, float(scale), step, delta)
     rows = blocks_of(len(logits), max(1, LOSS_BLOCK // (logits.shape[1] + 1)))
-    sums = np.empty(rows.parts)
+    sums = _sums(rows)
     tasks = Tasks(len(sums), 50 * logits.size)
     each = (
         _softmax(tasks, rows, batch, sums)
@@ -51,9 +52,14 @@ def loss_stages(
 
 def penalty_stages(weights: Buffer, schedule: Buffer, step: Buffer, losses: Buffer) -> list[Stage]:
     span = blocks_of(len(weights), PENALTY_BLOCK)
-    sums = np.empty(span.parts)
+    sums = _sums(span)
     each = _penalties(Tasks(len(sums), len(weights) / 4), span, weights, schedule, step, sums)
     return [each, _add_to_losses(Tasks(1), sums, step, losses)]
+
+
+def _sums(blocks: Axis) -> Buffer:
+    """A cache line for each block's sum, so that no two threads write to one."""
+    return np.empty((blocks.parts, CACHE_LINE // 8))
 
 
 @kernel
@@ -76,7 +82,7 @@ def _independent(task: int, rows: Axis, batch: Batch, kind: int, sums: Buffer) -
                 loss, predicted = (z - t) ** 2 / 2, z
             total += weight * loss
             batch.delta[i, j] = weight * (predicted - t)
-    sums[task] = total
+    sums[task, 0] = total
 
 
 @kernel
@@ -102,7 +108,7 @@ def _softmax(task: int, rows: Axis, batch: Batch, sums: Buffer) -> None:
             cost = normaliser - (convert(load(z, j), np.float64) - peak)
             costs += where(cost > batch.ceiling, batch.ceiling, cost) * load(t, j)
         total += weight * sum_lanes(costs)
-    sums[task] = total
+    sums[task, 0] = total
 
 
 @inline
@@ -124,10 +130,10 @@ def _penalties(task: int, span: Axis, weights: Buffer, schedule: Buffer, step: B
     for i in range(start, stop, LANES):
         w = convert(load(weights, i), np.float64)
         squares += w * w
-    sums[task] = schedule[step[0] % len(schedule), 1] / 2 * sum_lanes(squares)
+    sums[task, 0] = schedule[step[0] % len(schedule), 1] / 2 * sum_lanes(squares)
 
 
 @kernel
 def _add_to_losses(task: int, sums: Buffer, step: Buffer, losses: Buffer) -> None:
-    for each in sums:
+    for each in sums[:, 0]:
         losses[step[0] % len(losses)] += each

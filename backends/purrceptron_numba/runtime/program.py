@@ -3,8 +3,12 @@
 A phase is a run of stages that may overlap. Each thread does its own share of every stage, so that the same
 rows and weights stay in the same core's cache, and then takes whatever the others have not begun. Nobody
 waits for a thread, only for work: a helper that comes late or never (on a busy machine) holds nothing up.
+
+Waking a helper takes longer than a small job does. So one that is done lingers a little, in case of more.
 """
 
+import os
+import time
 from functools import cache, partial
 from typing import Any
 
@@ -16,87 +20,101 @@ from purrceptron_numba.runtime.compiler import compile_native, inline
 from purrceptron_numba.runtime.memory import CACHE_LINE, aligned_zeros
 from purrceptron_numba.runtime.native import add, advance_from, call, observe, yield_function
 from purrceptron_numba.runtime.stage import Stage
-from purrceptron_numba.runtime.threads import ask_helpers, thread_scratch
+from purrceptron_numba.runtime.threads import WAITING_JOBS, ask_helpers, thread_scratch
 
 WAKE_CYCLES = 400_000  # less work than this is done before a sleeping thread could join in
 SHARED_CYCLES = 100_000  # in a shorter round, passing data between cores costs what the second core gains
 SPINS_BEFORE_TAKING = 3_000  # about a microsecond
 SPINS_BEFORE_YIELDING = 20_000  # by then the thread that we wait for may have lost its core
+YIELDS_BEFORE_LEAVING = 600  # about a fifth of a millisecond
+SOON_SECONDS = 1e-4  # a run that follows the last one this soon will have others follow it
 
-# A program is a table with a row for each stage. COUNTS is the address of a cache line for each task, which
-# counts the rounds in which it was claimed. GOAL, in a phase's last row, is the tasks done by its end.
+# A program is a table with a header, and a row for each stage. COUNTS is the address of a cache line for each
+# task, which counts the rounds in which it was claimed. GOAL, in a phase's last row, is the tasks done
+# by its end.
 FUNCTION, WORDS, TASKS, COUNTS, GOAL = COLUMNS = range(5)
 WIDTH = len(COLUMNS)
+# Three more lines come first. They count the tasks done, the rounds wanted and the helpers at hand.
+DONE, WANTED, PRESENT = COUNTERS = range(3)
 
 
 class Program:
     def __init__(self, stages: list[Stage], threads: int) -> None:
         self._stages, self._tasks = stages, sum(stage.tasks.number for stage in stages)
         self._words = np.array([word for stage in stages for word in stage.words], np.int64)
-        self._lines = aligned_zeros(
-            (1 + self._tasks, CACHE_LINE // 8), np.int64
-        )  # the first counts tasks done
-        words, done = self._words.ctypes.data, self._lines.ctypes.data
+        self._counts = aligned_zeros((len(COUNTERS) + self._tasks, CACHE_LINE // 8), np.int64)[:, 0]
+        words, counts = self._words.ctypes.data, self._counts.ctypes.data
 
-        rows, earlier = [], 0
+        rows, earlier = [[len(stages), counts, WAITING_JOBS.ctypes.data, yield_function(), 0]], 0
         for stage, following in zip(stages, [*stages[1:], None], strict=True):
-            tasks = stage.tasks.number
+            tasks, claims = stage.tasks.number, counts + CACHE_LINE * (len(COUNTERS) + earlier)
             goal = earlier + tasks if following is None or following.waits else 0
-            rows.append([stage.function, words, tasks, done + CACHE_LINE * (1 + earlier), goal])
+            rows.append([stage.function, words, tasks, claims, goal])
             words, earlier = words + 8 * len(stage.words), earlier + tasks
         self._table = np.array(rows, np.int64)
 
-        self._work = partial(
-            _native_work().ctypes, self._table.ctypes.data, len(rows), done, yield_function()
-        )
+        self._work = partial(_native_work().ctypes, self._table.ctypes.data)
         self._scratch_bytes = max(stage.scratch_bytes for stage in stages)
-        self._team = min(threads, max(stage.tasks.number for stage in stages))
-        self._shared_cycles = sum(stage.tasks.cycles for stage in stages if stage.tasks.number > 1)
+        self._cycles = sum(stage.tasks.cycles for stage in stages if stage.tasks.number > 1)
+        self._team = min(threads, max(stage.tasks.number for stage in stages)) if self._cycles > SHARED_CYCLES else 1
+        self._process, self._finished = os.getpid(), 0.0
 
     def run(self, times: int) -> None:
-        first = self._lines.item(0) // self._tasks
-        team = (
-            self._team
-            if self._shared_cycles > SHARED_CYCLES and times * self._shared_cycles > WAKE_CYCLES
-            else 1
-        )
-        if team > 1:
-            ask_helpers(
-                [partial(self._join, member, team, first, first + times) for member in range(1, team)]
-            )
-        self._join(0, team, first, first + times)
+        self._counts[WANTED] = self._counts.item(DONE) // self._tasks + times
+        self._join(0, self._gather_team(times) if self._team > 1 else 1)
+        self._finished = time.perf_counter()
 
-    def _join(self, member: int, team: int, first: int, last: int) -> None:
-        self._work(member, team, first, last, thread_scratch(self._scratch_bytes))  # ctypes releases the GIL
+    def _gather_team(self, times: int) -> int:
+        """Return the number of threads to count on."""
+        if self._counts.item(PRESENT) >= self._team - 1 and self._process == os.getpid():
+            return self._team
+        lasting = times * self._cycles > WAKE_CYCLES
+        if lasting or time.perf_counter() - self._finished < SOON_SECONDS:
+            ask_helpers([partial(self._join, member, self._team) for member in range(1, self._team)])
+        return self._team if lasting else 1
+
+    def _join(self, member: int, team: int) -> None:
+        self._work(member, team, thread_scratch(self._scratch_bytes))  # ctypes releases the GIL
 
 
-def _work(
-    address: Any,
-    rows: int,
-    done: int,
-    give_way: int,
-    member: int,
-    team: int,
-    first: int,
-    last: int,
-    scratch: int,
-) -> None:
-    table = carray(address, (rows, WIDTH), np.int64)
-    for round_number in range(first, last):
-        start = 0
-        for stop in range(1, rows + 1):
-            if not table[stop - 1, GOAL]:
-                continue
-            phase, goal = table[start:stop], round_number * table[-1, GOAL] + table[stop - 1, GOAL]
-            start, spins = stop, 0
-            _do_share(phase, member, team, round_number, False, done, scratch)
-            while observe(done) < goal:
-                spins += 1
-                if spins == SPINS_BEFORE_TAKING:
-                    for other in range(member + 1, member + team):
-                        _do_share(phase, other % team, team, round_number, True, done, scratch)
-                elif spins > SPINS_BEFORE_YIELDING:
-                    call(give_way, ())
+def _work(address: Any, member: int, team: int, scratch: int) -> None:
+    stages, counts, waiting_jobs, give_way = carray(address, 4, np.int64)
+    table = carray(address, (1 + stages, WIDTH), np.int64)[1:]
+    done, wanted, present = counts, counts + CACHE_LINE * WANTED, counts + CACHE_LINE * PRESENT
+    # A helper looks once more after it has signed off, or the caller might count on one that is leaving.
+    while True:
+        add(present, member > 0)
+        round_number, idle = observe(done) // table[-1, GOAL], 0
+        while idle < YIELDS_BEFORE_LEAVING:
+            if round_number < observe(wanted):
+                _do_round(table, member, team, round_number, done, give_way, scratch)
+                round_number, idle = round_number + 1, 0
+            elif member == 0 or observe(waiting_jobs):
+                break
+            else:
+                call(give_way, ())
+                idle += 1
+        add(present, -(member > 0))
+        if round_number >= observe(wanted):
+            return
+
+
+@inline
+def _do_round(table: Buffer, member: int, team: int, round_number: int, done: int, give_way: int, scratch: int) -> None:
+    start = 0
+    for stop in range(1, len(table) + 1):
+        if not table[stop - 1, GOAL]:
+            continue
+        phase, goal = table[start:stop], round_number * table[-1, GOAL] + table[stop - 1, GOAL]
+        start, spins = stop, 0
+        _do_share(phase, member, team, round_number, False, done, scratch)
+        while observe(done) < goal:
+            spins += 1
+            if spins == SPINS_BEFORE_TAKING:
+                for other in range(member + 1, member + team):
+                    _do_share(phase, other % team, team, round_number, True, done, scratch)
+            elif spins > SPINS_BEFORE_YIELDING:
+                call(give_way, ())
 
 
 @inline
@@ -119,4 +137,4 @@ def _do_share(
 
 @cache
 def _native_work() -> Any:
-    return compile_native(_work, types.void(types.voidptr, *[types.int64] * 8), "work")
+    return compile_native(_work, types.void(types.voidptr, *[types.int64] * 3), "work")

@@ -16,6 +16,8 @@ import numpy as np
 from purrceptron.contract import BackendError
 from purrceptron_numba.runtime.memory import aligned_zeros
 
+WAITING_JOBS = aligned_zeros((1,), np.int64)  # for compiled code: a helper does not linger while any wait
+
 _own = threading.local()
 
 
@@ -46,11 +48,15 @@ def ask_helpers(jobs: list[Callable[[], None]]) -> None:
         helpers.append(helper)
     for job in jobs:
         queue.put(job)
+    WAITING_JOBS[0] = queue.qsize()
 
 
 def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:
     while True:
-        jobs.get()()
+        job = jobs.get()
+        WAITING_JOBS[0] = jobs.qsize()
+        job()
+        del job  # it holds its program's buffers
 
 
 @cache

@@ -13,6 +13,7 @@ from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.memory import CACHE_LINE
 from purrceptron_numba.runtime.stage import Scratch
 
+NEAR_BYTES = 2**22  # a smaller matrix is in cache, and its next columns may well be in another core's
 WISHES = Scratch((1_024, 2), np.int64)  # row 0 holds the count; each other row, an address and its lines
 
 
@@ -42,7 +43,7 @@ def wish_for_next(
     keep(wishes, 0)
     if stop < last:
         wish(wishes, matrix[stop : min(stop + step, last), left:right])
-    else:
+    elif matrix.size * matrix.itemsize > NEAR_BYTES:
         wish(wishes, matrix[first : min(first + step, last), right : 2 * right - left])
     count: int = wishes[0, 0]
     return count

@@ -38,9 +38,14 @@ class Feed:
             self._batch = self.backend.zeros(self._batch_shape, self.dtype)
         return self._batch
 
+    def cast(self, samples: HostArray) -> HostArray:
+        if samples.dtype == self.dtype:
+            return samples
+        with np.errstate(over="ignore"):  # a float too large for its type shows in the result
+            return samples.astype(self.dtype, order="C")
+
     def hold(self, samples: HostArray) -> Any:
-        with np.errstate(over="ignore"):  # a float too large for its type shows in the loss
-            return self.backend.hold(np.ascontiguousarray(samples, self.dtype))
+        return self.backend.hold(np.ascontiguousarray(self.cast(samples)))
 
     def stored(self, held: Any, start: int, stop: int) -> Buffer:
         """These samples, whole and in place."""

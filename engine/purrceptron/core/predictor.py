@@ -1,16 +1,18 @@
 """The forward pass over any number of samples."""
 
+import math
 import threading
-from functools import cached_property
+from functools import cache, partial
 
 import numpy as np
 
-from purrceptron.contract import Backend, Buffer, HostArray, Parameters, Replay
+from purrceptron.contract import Backend, Buffer, HostArray, Parameters
 from purrceptron.core.feed import Feed, make_picks
 from purrceptron.core.passes import Forward
 from purrceptron.core.stack import Stack
 
 MOST_ROWS = 4_096
+COPIED_BYTES = 2**22  # copying this much into place takes about as long as making a pass's calls
 
 
 class Predictor:
@@ -22,16 +24,18 @@ class Predictor:
         self._rows = min(backend.prediction_rows(*stack.path), MOST_ROWS)
         self._feed = Feed(backend, stack, self._rows)
         self._passes = Forward(backend, parameters or stack.place(backend), stack.activation, self._rows)
+        self._few_rows = min(self._rows, COPIED_BYTES // (math.prod(stack.window) * self._feed.dtype.itemsize))
+        self._captured = cache(partial(_Captured, self._feed, self._passes))
+        self._step = backend.zeros((1,), np.int64)
         self._lock = threading.Lock()
 
     def logits(self, samples: HostArray, views: HostArray | None = None) -> HostArray:
         """Return (samples, outputs). With views, rows of (top, left, mirrored), return their mean."""
         with self._lock:
-            if views is None and len(samples) == 1:
-                x, replay, logits = self._single
-                self.backend.write(x, samples.reshape(x.shape))
-                replay(1)
-                return self.backend.read(logits)
+            if views is None and 0 < len(samples) <= self._few_rows:
+                captured, rows = self._capture_for(len(samples)), len(samples)
+                self.backend.write(captured.batch[:rows], self._feed.cast(samples).reshape(rows, *self._stack.window))
+                return captured.logits(rows)
             logits = np.empty((len(samples), self._stack.layout.widths[-1]), self.backend.dtype)
             # Floats may need a cast, and a card an upload. A block at a time keeps both small.
             block = 4 * self._rows
@@ -45,27 +49,38 @@ class Predictor:
     def _whole(self, samples: HostArray) -> HostArray:
         held, starts = self._feed.hold(samples), range(0, len(samples), self._rows)
         chunks = (self._feed.stored(held, start, min(start + self._rows, len(samples))) for start in starts)
-        return np.concatenate([self._read_logits(chunk) for chunk in chunks])
+        return np.concatenate([self.backend.read(self._passes.forward(chunk)[-1]) for chunk in chunks])
 
     def _viewed(self, samples: HostArray, views: HostArray) -> HostArray:
         backend, held, count = self.backend, self._feed.hold(samples), len(samples)
         picks = make_picks(np.arange(count).repeat(len(views)), np.tile(views, (count, 1)))
-        table, step = backend.upload(picks[np.newaxis], np.int32), backend.zeros((1,), np.int64)
-        starts = range(0, len(picks), self._rows)
-        chunks = (self._feed.picked(held, table[:, start : start + self._rows], step) for start in starts)
-        logits = np.concatenate([self._read_logits(chunk) for chunk in chunks])
+        table, logits = backend.upload(picks[np.newaxis], np.int32), []
+        for start in range(0, len(picks), self._rows):
+            rows = min(self._rows, len(picks) - start)
+            captured = self._capture_for(rows)
+            backend.gather(held, table[:, start : start + rows], self._step, captured.batch[:rows])
+            logits.append(captured.logits(rows))
         with np.errstate(all="ignore"):  # callers check that logits are finite, and say what to do
-            return np.asarray(logits.reshape(count, len(views), -1).mean(axis=1))
+            return np.asarray(np.concatenate(logits).reshape(count, len(views), -1).mean(axis=1))
 
-    def _read_logits(self, x: Buffer) -> HostArray:
-        return self.backend.read(self._passes.forward(x)[-1])
+    def _capture_for(self, rows: int) -> "_Captured":
+        """Sizes are rounded up by at most an eighth, so that a few dozen captures serve all."""
+        grain = 1 << max(rows.bit_length() - 4, 0)
+        return self._captured(min(rows + -rows % grain, self._rows))
 
-    @cached_property
-    def _single(self) -> tuple[Buffer, Replay, Buffer]:
-        """For one sample the calls cost more than the sums, so they are captured."""
-        x = self.backend.zeros((1, int(np.prod(self._stack.window))), self._feed.dtype)
-        replay = self.backend.capture(lambda: self._forward_only(x))
-        return x, replay, self._passes.logits(1)
 
-    def _forward_only(self, x: Buffer) -> None:
-        self._passes.forward(self._feed.project(x))
+class _Captured:
+    """The forward pass on whatever `batch` holds. For a few rows, making its calls costs more than its sums."""
+
+    def __init__(self, feed: Feed, passes: Forward, rows: int) -> None:
+        self.batch, self._logits, self._backend = feed.reserve_batch()[:rows], passes.logits(rows), feed.backend
+        x = self.batch.reshape(rows, -1)
+
+        def calls() -> None:
+            passes.forward(feed.project(x))
+
+        self._replay = feed.backend.capture(calls)
+
+    def logits(self, rows: int) -> HostArray:
+        self._replay(1)
+        return self._backend.read(self._logits)[:rows]

@@ -18,6 +18,10 @@ class Monitor:
     validation: tuple[HostArray, HostArray] | None  # samples and labels
     scores: list[Score] = field(default_factory=list)
     best_values: HostArray | None = None
+    _best: Score | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self._best = min(self.scores, key=_loss_of, default=None)
 
     @property
     def next_epoch(self) -> int:
@@ -27,10 +31,10 @@ class Monitor:
 
     @property
     def finished(self) -> bool:
-        if not self.scores:
+        if self._best is None:
             return False
         epoch, patience = self.scores[-1].epoch, self.run.training.patience
-        return epoch == self.run.training.epochs or bool(patience and epoch - self._best().epoch >= patience)
+        return epoch == self.run.training.epochs or bool(patience and epoch - self._best.epoch >= patience)
 
     def score(self) -> None:
         problem, epoch = self.run.problem, self.next_epoch
@@ -39,14 +43,12 @@ class Monitor:
         self.scores.append(
             Score(epoch, accuracy, *(self._measure(*self.validation) if self.validation else ()))
         )
-        if self.validation and self._best().epoch == epoch:
+        self._best = min(self._best or self.scores[-1], self.scores[-1], key=_loss_of)
+        if self.validation and self._best.epoch == epoch:
             self.best_values = self.run.trainer.values()
 
     def chosen_values(self) -> HostArray:
         return self.run.trainer.values() if self.best_values is None else self.best_values
-
-    def _best(self) -> Score:
-        return min(self.scores, key=lambda score: score.validation_loss or 0.0)
 
     def _measure(self, samples: HostArray, y: HostArray) -> tuple[float, float]:
         """Return the accuracy, and the loss with the training's class weights."""
@@ -56,3 +58,7 @@ class Monitor:
         losses = -np.log(probabilities[np.arange(len(y)), y].clip(min=1e-300))
         loss = np.average(losses, weights=self.run.problem.weights[y])
         return float(np.mean(probabilities.argmax(axis=1) == y)), float(loss)
+
+
+def _loss_of(score: Score) -> float:
+    return score.validation_loss or 0.0
