@@ -10,8 +10,8 @@ from purrceptron_numba.kernels.grid import LAYERS_BLOCK, Axis, Grid, Pair, locat
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline, method_of
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load_first, load, load_whole, store_first, store_whole
-from purrceptron_numba.simd.vector import LANES, Vector, maximum, where
+from purrceptron_numba.simd.access import load, load_first, store_first, store_whole
+from purrceptron_numba.simd.vector import LANES, maximum, where
 from purrceptron_numba.simd.wishes import wish
 
 
@@ -64,7 +64,9 @@ def _write(epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer) -
 
 
 @inline
-def _write_vector(epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer, at: Pair, count: int) -> None:
+def _write_vector(
+    epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer, at: Pair, count: int
+) -> None:
     row, column = top + at[0], left + at[1]
     z = load_first(sums, at, count) * epilogue.scale
     if len(epilogue.bias):

@@ -17,7 +17,7 @@ from purrceptron_numba.kernels.grid import (
     part,
     round_up,
 )
-from purrceptron_numba.kernels.packing import pack_across, pack_along, pack_transposed
+from purrceptron_numba.kernels.packing import pack_across, pack_along, pack_transposed, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.access import prefetch_block
@@ -50,7 +50,7 @@ class FloatProducts:
         words = min(FLOAT_DEPTH, round_up(divide_up(grid.depth.block, kind.terms), LANES))
         scratch = (
             Scratch((grid.rows.block, words), kind.word) if a.dtype != kind.word or len(offset) else None,
-            Scratch((1, words, tile.width), kind.word),
+            scratch_panels(1, words, tile.width, kind.word),
             Scratch((LANES, words), kind.word),
             Scratch((grid.rows.block, grid.columns.block + tile.width), kind.sum),
             WISHES,
@@ -72,7 +72,7 @@ class FloatProducts:
             divide_up(grid.columns.block, tile.width),
         )
         scratch = (
-            Scratch((count, words, tile.width), kind.word),
+            scratch_panels(count, words, tile.width, kind.word),
             # A tile walks down these rows. An odd number of vectors spreads them over the cache's sets.
             Scratch((1, words, round_up(grid.rows.block, LANES) | LANES), kind.word),
             Scratch((grid.rows.block, count * tile.width), kind.sum),
@@ -173,7 +173,10 @@ def _gradient(
         words = divide_up(stop - start, tile.terms)
         pack_across(inputs[start:stop, left:right], offset[left:right], tile.terms, panels[:count, :words])
         pack_across(delta[start:stop, top:bottom], offset[:0], tile.terms, deltas[:, :words])
-        operands = wish_for_next(wishes, inputs, first, stop, last, step, left, right)
+        keep(wishes, 0)
+        wish(wishes, delta[stop : min(stop + step, last), top:bottom])
+        wish_for_next(wishes, inputs[first:last], stop - first, step, left, right)
+        operands = keep(wishes, len(wishes))
         for row in range(top, bottom, tile.rows):
             end = min(row + tile.rows, bottom)
             a, strip = deltas[0, 0, row - top : end - top], sums[row - top if last - first > step else 0 :]

@@ -22,7 +22,7 @@ SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-lev
 FEW = 4  # so few rows or units do not repay packing, and get plain dot products
 
 # The largest (rows, columns) of a task. Its operands and sums stay in the second-level cache.
-PRODUCT_BLOCK, GRADIENT_BLOCK = (384, 256), (256, 512)
+PRODUCT_BLOCK, GRADIENT_BLOCK = (512, 512), (512, 512)
 PIXEL_PRODUCT_BLOCK, PIXEL_GRADIENT_BLOCK = (1_024, 128), (512, 512)
 SPARSE_BLOCK, LAYERS_BLOCK = (128, 384), (32, 512)
 
@@ -34,6 +34,7 @@ CHUNK_BYTES, PREDICTION_BYTES = 6 * 2**20, 80 * 2**20
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
 BORDER = 16  # packing a block's factors costs as much as this many more rows and columns
 SPLIT_PRODUCTS = 2**19  # multiply-adds, below which a sum is not worth cutting
+SPLIT_DEPTH, REUSE = 2_048, 256  # a shallower sum is not cut either, if it uses each operand that often
 SEAM = 384  # values that pass between cores where two of them share a row, as each reads ahead
 
 Pair = tuple[int, int]
@@ -121,11 +122,13 @@ def shared_side(samples: int, inputs: int, units: int) -> Side:
     return Side.INPUTS if (samples + SEAM) * units < samples * inputs else Side.UNITS
 
 
-def split_depth(shape: Pair, depth: int, least: int) -> Axis:
-    """Cut a product's sums in two or, where its result would leave many cores idle, in blocks of `least`."""
+def split_depth(shape: Pair, depth: int, side: Side) -> Axis:
+    """Cut a product's sums in two or, where its result would leave many cores idle, in more."""
     rows, columns = shape
-    if round_up(rows, LANES) * round_up(columns, LANES) * depth < SPLIT_PRODUCTS:
+    small = round_up(rows, LANES) * round_up(columns, LANES) * depth < SPLIT_PRODUCTS
+    if small or (side != Side.SAMPLES and depth < SPLIT_DEPTH and min(shape) >= REUSE):
         return cut(depth, LANES, 1)
+    least = FLOAT_DEPTH if side == Side.SAMPLES else SPLIT_DEPTH
     pairs = min(32 // (divide_up(rows, 16) * divide_up(columns, 32)), depth // (2 * least))
     return cut(depth, LANES, 2 * max(pairs, 1))
 

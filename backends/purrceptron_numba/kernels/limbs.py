@@ -26,7 +26,7 @@ from purrceptron_numba.kernels.grid import (
     part,
     round_up,
 )
-from purrceptron_numba.kernels.packing import pack_across
+from purrceptron_numba.kernels.packing import pack_across, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.splitting import CENTRING, REMAINDER, SCALE, TERMS, Limbs, joined, split
 from purrceptron_numba.runtime.compiler import inline
@@ -104,7 +104,7 @@ class LimbProducts:
 
         count = divide_up(grid.columns.block, tile.width)
         scratch = (
-            Scratch((count, blocks.block // 4, tile.width), np.int32),
+            scratch_panels(count, blocks.block // 4, tile.width, np.int32),
             Scratch((limbs * strip, count * tile.width + LANES), np.int32),
             Scratch((grid.rows.block, grid.columns.block), np.float32),
             WISHES,
@@ -223,13 +223,14 @@ def _gradient(
     top, bottom, left, right, layer = locate(grid, task)
     strip, count = grid.rows.grain, divide_up(right - left, tile.width)
     first, last = layer * blocks.parts // grid.depth.parts, (layer + 1) * blocks.parts // grid.depth.parts
+    first_row, last_row = part(grid.depth, layer)
     for block in range(first, last):
         start, stop = part(blocks, block)
         words = divide_up(stop - start, 4)
         pack_across(pixels[start:stop, left:right], offset, 4, panels[:count, :words])
-        operands = wish_for_next(
-            wishes, pixels, part(blocks, first)[0], stop, part(blocks, last - 1)[1], LIMB_DEPTH, left, right
-        )
+        keep(wishes, 0)
+        wish_for_next(wishes, pixels[first_row:last_row], stop - first_row, stop - start, left, right)
+        operands = keep(wishes, len(wishes))
         for unit in range(top, bottom, strip):
             end = min(unit + strip, bottom)
             a = digits[block, len(limbs) * unit : len(limbs) * end]

@@ -9,14 +9,22 @@ Inside the matrix the counts of lanes are constants, so only its edges pay for c
 
 import numpy as np
 from numba import types
+from numpy.typing import DTypeLike
 
 from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.grid import divide_up
 from purrceptron_numba.runtime.compiler import inline, specialise
 from purrceptron_numba.runtime.memory import CACHE_LINE
-from purrceptron_numba.simd.access import load_first, prefetch, store_first, store_whole, transpose
+from purrceptron_numba.runtime.stage import Scratch
+from purrceptron_numba.simd.access import load_first, prefetch, store_whole, transpose
 from purrceptron_numba.simd.vector import LANES, Vector, convert, interleave, join, view
 
 ROWS_AHEAD = 16  # the processor's own prefetcher does not follow short pieces of long rows
+
+
+def scratch_panels(count: int, depth: int, width: int, word: DTypeLike) -> Scratch:
+    """Room for `pack_across`, whose vectors may reach into the next rows before it writes those."""
+    return Scratch((count, depth + divide_up(LANES, width), width), word)
 
 
 @inline
@@ -35,18 +43,20 @@ def pack_along(source: Buffer, offset: Buffer, terms: int, target: Buffer) -> No
 def pack_across(source: Buffer, offset: Buffer, terms: int, panels: Buffer) -> None:
     """panels[p, k, j] = the k-th word of column p·width + j, up to a whole vector. A word is `terms` rows."""
     columns, width = source.shape[1], panels.shape[2]
+    inside = max(0, columns - -width % LANES) // width  # panels whose last vector lies within the source
     for k in range(panels.shape[1]):
         _fetch_ahead(source, k * terms, terms)
         rows = len(source) - k * terms
-        column = panel = j = 0
-        while column < columns:
-            if min(columns - column, width - j) >= LANES and rows >= terms:
-                store_whole(panels, (panel, k, j), _across(source, offset, k, column, 4, LANES, panels))
-            else:
+        whole = inside if rows >= terms else 0
+        for panel in range(whole):
+            for j in range(0, width, LANES):
+                words = _across(source, offset, k, panel * width + j, 4, LANES, panels)
+                store_whole(panels, (panel, k, j), words)
+        for panel in range(whole, len(panels)):
+            for j in range(0, min(width, columns - panel * width), LANES):
+                column = panel * width + j
                 words = _across(source, offset, k, column, rows, columns - column, panels)
-                store_first(panels, (panel, k, j), width - j, words)
-            panel, j = (panel, j + LANES) if j + LANES < width else (panel + 1, 0)
-            column = panel * width + j
+                store_whole(panels, (panel, k, j), words)
 
 
 @inline
@@ -85,7 +95,9 @@ def _along(source: Buffer, offset: Buffer, row: int, k: int, count: int, target:
     """Return a vector of words from the k-th on, where the row has `count` more values."""
 
 
-def _across(source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer) -> Vector:
+def _across(
+    source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer
+) -> Vector:
     """Return the k-th words of a vector of columns, where the source has `rows` by `count` more values."""
 
 
@@ -99,16 +111,22 @@ def _bfloats_along(source: Buffer, offset: Buffer, row: int, k: int, count: int,
     return view(convert(_bfloat(values), np.uint16), np.uint32)
 
 
-def _floats_across(source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer) -> Vector:
+def _floats_across(
+    source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer
+) -> Vector:
     return _centred(source, offset, k, column, count)
 
 
-def _bfloats_across(source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer) -> Vector:
+def _bfloats_across(
+    source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer
+) -> Vector:
     even = _bfloat(_centred(source, offset, 2 * k, column, count))
     return even | _bfloat(_centred(source, offset, 2 * k + 1, column, count * (rows > 1))) << 16
 
 
-def _pixels_across(source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer) -> Vector:
+def _pixels_across(
+    source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer
+) -> Vector:
     first = load_first(source, (4 * k, column), count)
     second = load_first(source, (4 * k + 1, column), count * (rows > 1))
     third = load_first(source, (4 * k + 2, column), count * (rows > 2))

@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.grid import (
-    FLOAT_DEPTH,
     ONE_BLOCK,
     Axis,
     Grid,
@@ -58,9 +57,7 @@ class Resources:
         """`sizes` holds the product's rows, columns and depth, in that order."""
         (down, rows), (_, columns), (through, terms) = sizes.items()
         shared = shared_side(sizes[Side.SAMPLES], sizes[Side.INPUTS], sizes[Side.UNITS])
-        depth = cut(terms, LANES, 1)
-        if shared == through:
-            depth = split_depth((rows, columns), terms, FLOAT_DEPTH if through == Side.SAMPLES else 2_048)
+        depth = split_depth((rows, columns), terms, through) if shared == through else cut(terms, LANES, 1)
         return plan_grid((rows, columns), grain, depth, shared == down, cycles, self.threads, largest)
 
     def spans(self, size: int, cycles: float, grain: int = LANES) -> tuple[Tasks, Axis]:

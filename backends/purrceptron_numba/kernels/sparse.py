@@ -17,7 +17,7 @@ from purrceptron_numba.kernels.grid import (
     part,
     shared_side,
 )
-from purrceptron_numba.kernels.packing import pack_across
+from purrceptron_numba.kernels.packing import pack_across, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.access import load, store
@@ -46,7 +46,7 @@ class SparseProducts:
         cycles = resources.cycles(self.kind, out.shape, len(delta) // 2)
         by_units = shared_side(len(delta), out.shape[1], len(out)) == Side.UNITS
         plan = resources.plan(out.shape, (1, tile.width), cycles, SPARSE_BLOCK, by_units)
-        panel = Scratch((1, samples, tile.width), dtype)
+        panel = scratch_panels(1, samples, tile.width, dtype)
         sums, totals = (Scratch((plan[1].rows.block, plan[1].columns.block), dtype) for _ in range(2))
         return [
             listing,
@@ -86,13 +86,13 @@ def _gradient(
     wishes: Buffer,
 ) -> None:
     top, bottom, left, right, _ = locate(grid, task)
-    samples = panel.shape[1]
+    samples = entries.shape[2]
     for block in range(len(entries)):
         keep(wishes, 0)
         wish(wishes, inputs[(block + 1) * samples : (block + 2) * samples, left:right])
         for start in range(left, right, tile.width):
             strip = inputs[block * samples : (block + 1) * samples, start : start + tile.width]
-            pack_across(strip, offset[start : start + tile.width], 1, panel)
+            pack_across(strip, offset[start : start + tile.width], 1, panel[:, : len(strip)])
             for unit in range(top, bottom):
                 a, row = entries[block, unit : unit + 1], sums[unit - top :, start - left :]
                 multiply(

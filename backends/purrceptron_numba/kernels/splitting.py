@@ -78,7 +78,9 @@ def _size(values: Vector) -> Vector:
 
 
 @inline
-def _write_digits(limbs: Limbs, values: Buffer, inverse: np.float32, digits: Buffer, k: int, count: int) -> None:
+def _write_digits(
+    limbs: Limbs, values: Buffer, inverse: np.float32, digits: Buffer, k: int, count: int
+) -> None:
     """Four vectors of values, of which `count` exist, give a vector of words for each limb."""
     first = _halves(load_first(values, k, count) * inverse)
     second = _halves(load_first(values, k + LANES, count - LANES) * inverse)

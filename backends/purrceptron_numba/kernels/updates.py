@@ -49,13 +49,16 @@ def _descend(update: Update, sums: Buffer, top: int, left: int, out: Buffer) -> 
         update.mean[top:bottom, left:right],
         update.square[top:bottom, left:right],
     )
-    rest = out.shape[1] % LANES
-    whole = out.shape[1] - rest
     for i in range(len(out)):
-        for j in range(0, whole, LANES):
-            _descend_vector(update, rates, block, sums, out, (i, j), LANES)
-        if rest:
-            _descend_vector(update, rates, block, sums, out, (i, whole), rest)
+        # A store across two cache lines is slow, so a row's first vector stops where a line does.
+        j = 0
+        count = LANES - (np.int64(block[0].ctypes.data) + i * block[0].strides[0]) // out.itemsize % LANES
+        while j < out.shape[1]:
+            _descend_vector(update, rates, block, sums, out, (i, j), min(count, out.shape[1] - j))
+            j, count = j + count, LANES
+            while j + LANES <= out.shape[1]:
+                _descend_vector(update, rates, block, sums, out, (i, j), LANES)
+                j += LANES
 
 
 @inline

@@ -56,7 +56,9 @@ class Program:
         self._work = partial(_native_work().ctypes, self._table.ctypes.data)
         self._scratch_bytes = max(stage.scratch_bytes for stage in stages)
         self._cycles = sum(stage.tasks.cycles for stage in stages if stage.tasks.number > 1)
-        self._team = min(threads, max(stage.tasks.number for stage in stages)) if self._cycles > SHARED_CYCLES else 1
+        self._team = (
+            min(threads, max(stage.tasks.number for stage in stages)) if self._cycles > SHARED_CYCLES else 1
+        )
         self._process, self._finished = os.getpid(), 0.0
 
     def run(self, times: int) -> None:
@@ -100,7 +102,9 @@ def _work(address: Any, member: int, team: int, scratch: int) -> None:
 
 
 @inline
-def _do_round(table: Buffer, member: int, team: int, round_number: int, done: int, give_way: int, scratch: int) -> None:
+def _do_round(
+    table: Buffer, member: int, team: int, round_number: int, done: int, give_way: int, scratch: int
+) -> None:
     start = 0
     for stop in range(1, len(table) + 1):
         if not table[stop - 1, GOAL]:

@@ -72,7 +72,9 @@ def _tile(words: Any) -> None:
 def compile_tile(design: Design) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         announce_compiling()
-        columns, *arguments = (builder.load(cgutils.gep(builder, values[0], k)) for k in range(len(ARGUMENTS)))
+        columns, *arguments = (
+            builder.load(cgutils.gep(builder, values[0], k)) for k in range(len(ARGUMENTS))
+        )
         needed = builder.udiv(
             builder.add(columns, columns.type(design.lanes - 1)), columns.type(design.lanes)
         )

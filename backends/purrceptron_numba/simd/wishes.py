@@ -36,17 +36,12 @@ def wish(wishes: Buffer, block: Buffer) -> None:
 
 
 @inline
-def wish_for_next(
-    wishes: Buffer, matrix: Buffer, first: int, stop: int, last: int, step: int, left: int, right: int
-) -> int:
-    """Wish only for the next rows of these columns or, after the last, for the first of the next columns."""
-    keep(wishes, 0)
-    if stop < last:
-        wish(wishes, matrix[stop : min(stop + step, last), left:right])
+def wish_for_next(wishes: Buffer, matrix: Buffer, stop: int, step: int, left: int, right: int) -> None:
+    """Wish for the block below this one or, after the last, for the first of the next columns."""
+    if stop < len(matrix):
+        wish(wishes, matrix[stop : stop + step, left:right])
     elif matrix.size * matrix.itemsize > NEAR_BYTES:
-        wish(wishes, matrix[first : min(first + step, last), right : 2 * right - left])
-    count: int = wishes[0, 0]
-    return count
+        wish(wishes, matrix[:step, right : 2 * right - left])
 
 
 def emit_take(builder: Any, wishes: Any, most: Any, otherwise: Any) -> tuple[Any, Any]:

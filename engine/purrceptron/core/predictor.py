@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from purrceptron.contract import Backend, Buffer, HostArray, Parameters
+from purrceptron.contract import Backend, HostArray, Parameters
 from purrceptron.core.feed import Feed, make_picks
 from purrceptron.core.passes import Forward
 from purrceptron.core.stack import Stack
@@ -24,7 +24,9 @@ class Predictor:
         self._rows = min(backend.prediction_rows(*stack.path), MOST_ROWS)
         self._feed = Feed(backend, stack, self._rows)
         self._passes = Forward(backend, parameters or stack.place(backend), stack.activation, self._rows)
-        self._few_rows = min(self._rows, COPIED_BYTES // (math.prod(stack.window) * self._feed.dtype.itemsize))
+        self._few_rows = min(
+            self._rows, COPIED_BYTES // (math.prod(stack.window) * self._feed.dtype.itemsize)
+        )
         self._captured = cache(partial(_Captured, self._feed, self._passes))
         self._step = backend.zeros((1,), np.int64)
         self._lock = threading.Lock()
@@ -34,7 +36,9 @@ class Predictor:
         with self._lock:
             if views is None and 0 < len(samples) <= self._few_rows:
                 captured, rows = self._capture_for(len(samples)), len(samples)
-                self.backend.write(captured.batch[:rows], self._feed.cast(samples).reshape(rows, *self._stack.window))
+                self.backend.write(
+                    captured.batch[:rows], self._feed.cast(samples).reshape(rows, *self._stack.window)
+                )
                 return captured.logits(rows)
             logits = np.empty((len(samples), self._stack.layout.widths[-1]), self.backend.dtype)
             # Floats may need a cast, and a card an upload. A block at a time keeps both small.
@@ -73,7 +77,11 @@ class _Captured:
     """The forward pass on whatever `batch` holds. For a few rows, making its calls costs more than its sums."""
 
     def __init__(self, feed: Feed, passes: Forward, rows: int) -> None:
-        self.batch, self._logits, self._backend = feed.reserve_batch()[:rows], passes.logits(rows), feed.backend
+        self.batch, self._logits, self._backend = (
+            feed.reserve_batch()[:rows],
+            passes.logits(rows),
+            feed.backend,
+        )
         x = self.batch.reshape(rows, -1)
 
         def calls() -> None:
