@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -27,10 +28,11 @@ from purrceptron_numba.kernels.dots import dot_products
 from purrceptron_numba.kernels.epilogue import Sink, add_layers, make_epilogue
 from purrceptron_numba.kernels.floats import Factor, FloatProducts
 from purrceptron_numba.kernels.grid import FEW, PREDICTION_BYTES, Axis, chunk_rows
-from purrceptron_numba.kernels.limbs import LimbProducts
+from purrceptron_numba.kernels.limb_gradient import limb_gradient
+from purrceptron_numba.kernels.limb_product import limb_product
 from purrceptron_numba.kernels.losses import loss_stages, penalty_stages
 from purrceptron_numba.kernels.resources import Resources
-from purrceptron_numba.kernels.sparse import SparseProducts
+from purrceptron_numba.kernels.sparse import sparse_gradient
 from purrceptron_numba.kernels.updates import Rule, make_updates
 from purrceptron_numba.runtime.memory import aligned_zeros
 from purrceptron_numba.runtime.program import Program
@@ -62,9 +64,13 @@ class NumbaBackend(Backend):
         exact = Multiply.FLOAT64 if precision == "float64" else Multiply.FLOAT32
         rounded = precision == "mixed" and self.target.bfloat_products
         self._floats = FloatProducts(self._resources, Multiply.BFLOAT16 if rounded else exact)
-        self._limbs = LimbProducts(self._resources, (0, 1) if precision == "mixed" else (0, 1, 2))
+        self._limbs = (0, 1) if precision == "mixed" else (0, 1, 2)
         self._has_limbs = self.target.byte_products and precision != "float64"
-        self._pixels = self._limbs if self._has_limbs else SparseProducts(self._resources, exact)
+        self._pixel_gradient = (
+            partial(limb_gradient, self._resources, self._limbs)
+            if self._has_limbs
+            else partial(sparse_gradient, self._resources, exact)
+        )
         self._queue: list[Stage] = []
         self._put_off: dict[Layer, Gradient] | None = None
 
@@ -123,7 +129,9 @@ class NumbaBackend(Backend):
         if len(out) <= FEW or (len(layer.weights) <= FEW and not limbs and inputs.shape[1] >= 4 * LANES):
             self._queue += dot_products(self._resources, inputs, offset, layer.weights, epilogue, out)
         elif limbs:
-            self._queue += self._limbs.product(inputs, offset, layer.weights, epilogue, out)
+            self._queue += limb_product(
+                self._resources, self._limbs, inputs, offset, layer.weights, epilogue, out
+            )
         else:
             self._queue += self._floats.product(inputs, offset, Factor(layer.weights, True), epilogue, out)
         if activation not in FUSED:
@@ -216,10 +224,13 @@ class NumbaBackend(Backend):
     def _gradient(self, gradient: Gradient, sinks: list[Sink], out: list[Buffer]) -> list[list[Stage]]:
         """Return a job for the weights' gradient, and one for that of any biases."""
         layer, inputs, delta, accumulate = gradient
-        products, offset = self._pixels if layer.pixels else self._floats, self._offset(layer.offset)
+        product, offset = (
+            self._pixel_gradient if layer.pixels else self._floats.gradient,
+            self._offset(layer.offset),
+        )
         weights, *biases = (sink._replace(accumulate=accumulate) for sink in sinks)
         return [
-            products.gradient(inputs, offset, delta, weights._replace(scale=float(layer.scale)), out[0]),
+            product(inputs, offset, delta, weights._replace(scale=float(layer.scale)), out[0]),
             *(elementwise.bias_gradient(self._resources, delta, bias, out[1]) for bias in biases),
         ]
 

@@ -1,256 +1,131 @@
-"""The first layer's products in integers, straight from the pixels.
+"""Splits a factor into limbs, so that it can be multiplied with pixels in integers, and joins their sums.
 
-The other factor is split into limbs of a byte each. Byte products are exact and four times as fast as float
-ones, so three limbs beat float32 in both accuracy and time. Centring is subtracted afterwards, and comes from
-the rounded factor: on bright images it cancels nearly all of the sum.
+A block of each unit's values is rounded to whole multiples of one scale, and each multiple is written in
+base 256, as signed digits. Those are the limbs. Byte products are exact and four times as fast as float
+ones, so three limbs beat float32 in both accuracy and time. Centring is subtracted afterwards, and comes
+from the rounded factor: on bright images it cancels nearly all of the sum.
 """
 
-import math
-from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.epilogue import Epilogue, Sink, anticipate, finish, into
-from purrceptron_numba.kernels.grid import (
-    LIMB_DEPTH,
-    PIXEL_GRADIENT_BLOCK,
-    PIXEL_PRODUCT_BLOCK,
-    Axis,
-    Grid,
-    Side,
-    blocks_of,
-    cut,
-    divide_up,
-    locate,
-    part,
-    round_up,
-)
-from purrceptron_numba.kernels.packing import pack_across, scratch_panels
-from purrceptron_numba.kernels.resources import Resources
-from purrceptron_numba.kernels.splitting import CENTRING, REMAINDER, SCALE, TERMS, Limbs, joined, split
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.stage import Scratch, Stage, Tasks, kernel
-from purrceptron_numba.simd.access import load, load_whole, store, store_whole, transpose
-from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import Tile, multiply
-from purrceptron_numba.simd.vector import LANES
-from purrceptron_numba.simd.wishes import WISHES, keep, wish, wish_for_next
+from purrceptron_numba.simd.access import load, load_first, load_whole, store_whole
+from purrceptron_numba.simd.vector import (
+    LANES,
+    Vector,
+    convert,
+    largest_lane,
+    maximum,
+    sum_lanes,
+    unzip,
+    view,
+)
 
-WORDS = LIMB_DEPTH // 4
+SIGN_BITS = 0x80808080  # adding them and flipping them back turns the bytes of a number into signed digits
+SMALLEST_PEAK = 2.0**-104  # keeps 1 / scale finite, for a dead unit too
 
+# A unit's terms, in steps of its highest limb: that step, and Σ offset·value as a float32 and a remainder.
+SCALE, CENTRING, REMAINDER = TERMS = range(3)
 
-@dataclass(frozen=True)
-class LimbProducts:
-    resources: Resources
-    limbs: Limbs
-
-    def product(
-        self, pixels: Buffer, offset: Buffer, weights: Buffer, epilogue: Epilogue, out: Buffer
-    ) -> list[Stage]:
-        resources, kind, limbs = self.resources, Multiply.PIXELS_BY_LIMBS, len(self.limbs)
-        tile = resources.tile(kind, out.shape, limbs)
-        cycles = resources.cycles(kind, (len(out), limbs * len(weights)), pixels.shape[1])
-        sizes = {Side.SAMPLES: len(out), Side.UNITS: len(weights), Side.INPUTS: pixels.shape[1]}
-        tasks, grid = resources.plan_product(
-            sizes, (tile.rows, tile.width // limbs), cycles, PIXEL_PRODUCT_BLOCK
-        )
-        scratch = (
-            Scratch((tile.width, WORDS), np.int32),
-            Scratch((len(TERMS), round_up(tile.width, LANES)), np.float32),
-            Scratch((WORDS, tile.width), np.int32),
-            Scratch((tile.rows, 1), np.int32),
-            Scratch((tile.rows + 2, tile.width), np.int32),  # the last row's vectors reach past its end
-            Scratch((grid.rows.block, grid.columns.block), np.float32),
-            WISHES,
-        )
-
-        def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-            return _product(tasks, grid, tile, self.limbs, pixels, offset, weights, epilogue, out, *scratch)
-
-        return into(epilogue, out, stage, grid.depth, resources)
-
-    def gradient(self, pixels: Buffer, offset: Buffer, delta: Buffer, sink: Sink, out: Buffer) -> list[Stage]:
-        resources, kind, limbs, (samples, units) = (
-            self.resources,
-            Multiply.LIMBS_BY_PIXELS,
-            len(self.limbs),
-            delta.shape,
-        )
-        tile = resources.tile(kind, (limbs * units, out.shape[1]))
-        strip = math.lcm(tile.rows, limbs) // limbs
-        cycles = resources.cycles(kind, (limbs * units, out.shape[1]), samples)
-        sizes = {Side.UNITS: units, Side.INPUTS: out.shape[1], Side.SAMPLES: samples}
-        tasks, grid = resources.plan_product(sizes, (strip, LANES), cycles, PIXEL_GRADIENT_BLOCK)
-
-        blocks = cut(samples, LANES, grid.depth.parts * divide_up(grid.depth.block, LIMB_DEPTH))
-        digits = resources.temporary(
-            "digits", (blocks.parts, limbs * units, round_up(blocks.block // 4, LANES)), np.int32
-        )
-        terms = resources.temporary("terms", (blocks.parts, units, len(TERMS)), np.float32)
-        groups = Grid(blocks, blocks_of(units, LANES), Axis(1, 1, 1), True)
-        ones = np.ones(blocks.block if len(offset) else 0, np.float32)  # so that the centring is Σ delta
-        columns = Scratch((LANES, blocks.block), np.float32)
-        splitting = _split_deltas(
-            Tasks(blocks.parts * groups.columns.parts, delta.size),
-            groups,
-            self.limbs,
-            delta,
-            ones,
-            digits,
-            terms,
-            columns,
-        )
-
-        count = divide_up(grid.columns.block, tile.width)
-        scratch = (
-            scratch_panels(count, blocks.block // 4, tile.width, np.int32),
-            Scratch((limbs * strip, count * tile.width + LANES), np.int32),
-            Scratch((grid.rows.block, grid.columns.block), np.float32),
-            WISHES,
-        )
-
-        def stage(sink: Sink, out: Buffer) -> Stage:
-            return _gradient(
-                tasks, grid, tile, self.limbs, blocks, pixels, offset, digits, terms, sink, out, *scratch
-            )
-
-        return [splitting, *into(sink, out, stage, grid.depth, resources)]
-
-
-@kernel
-def _product(
-    task: int,
-    grid: Grid,
-    tile: Tile,
-    limbs: Limbs,
-    pixels: Buffer,
-    offset: Buffer,
-    weights: Buffer,
-    epilogue: Epilogue,
-    out: Buffer,
-    digits: Buffer,
-    terms: Buffer,
-    panels: Buffer,
-    last_words: Buffer,
-    sums: Buffer,
-    totals: Buffer,
-    wishes: Buffer,
-) -> None:
-    """A panel holds a group of units: their lowest limbs side by side, then their next."""
-    top, bottom, left, right, layer = locate(grid, task)
-    first, last = part(grid.depth, layer)
-    group = grid.columns.grain
-    for start in range(first, last, LIMB_DEPTH):
-        stop = min(start + LIMB_DEPTH, last)
-        for unit in range(left, right, group):
-            units = min(group, right - unit)
-            for u in range(units):
-                split(limbs, weights[unit + u, start:stop], offset[start:stop], digits[u::units], terms[:, u])
-            lanes, words = len(limbs) * units, divide_up(stop - start, 4)
-            transpose(digits[:lanes], panels[: round_up(words, LANES), : round_up(lanes, LANES)])
-            keep(wishes, 0)
-            if unit + group < right:
-                wish(wishes, weights[unit + group : min(unit + 2 * group, right), start:stop])
-            else:
-                wish(wishes, weights[left : min(left + group, right), stop : min(stop + LIMB_DEPTH, last)])
-            for row in range(top, bottom, tile.rows):
-                a = pixels[row : min(row + tile.rows, bottom), start:stop]
-                _multiply_pixels(tile, a, panels[:words, :lanes], last_words, sums, wishes)
-                cell = totals[row - top :, unit - left : unit - left + units]
-                for j in range(0, units, LANES):
-                    scale = load_whole(terms, (SCALE, j))
-                    centring, remainder = load_whole(terms, (CENTRING, j)), load_whole(terms, (REMAINDER, j))
-                    for i in range(len(a)):
-                        high, low = joined(limbs, sums, i, j, 0, units)
-                        value = ((high - centring) + (low - remainder)) * scale
-                        store(cell, (i, j), value + load(cell, (i, j)) if start > first else value)
-    finish(epilogue, totals, top, left, out[layer, top:bottom, left:right])
+Limbs: TypeAlias = tuple[int, ...]
+"""0, 1, ...: the compiler knows a tuple's length, and unrolls loops over it."""
 
 
 @inline
-def _multiply_pixels(
-    tile: Tile, a: Buffer, panel: Buffer, last_words: Buffer, sums: Buffer, wishes: Buffer
-) -> None:
-    whole, odd = divmod(a.shape[1], 4)
-    multiply(tile, a, 4, panel[:whole], sums, False, wishes)
-    if odd:  # a whole word here would read past the row
-        for i in range(len(a)):
-            last_words[i, 0] = 0
-            for byte in range(odd):
-                last_words[i, 0] |= a[i, 4 * whole + byte] << 8 * byte
-        multiply(tile, last_words[: len(a)], 4, panel[whole:], sums, True, wishes)
+def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: Buffer) -> float:
+    """Write a unit's `terms`, and whole vectors of words in a row of `digits` for each limb, lowest first.
+
+    Return the square of the relative error to expect of the highest limb alone. A lone limb takes no offset.
+    """
+    whole = len(values) // (4 * LANES) * 4 * LANES
+    peak, energy = _measure(values, whole)
+    scale, fine = (SMALLEST_PEAK if peak < SMALLEST_PEAK else peak) * (1 / 127), 1 << 8 * (len(limbs) - 1)
+    inverse = np.float32(fine / scale)
+
+    carry = convert(0, np.float32)
+    for k in range(0, whole, 4 * LANES):
+        carry = _write_digits(limbs, values, inverse, carry, digits, k, 4 * LANES)
+    if whole < len(values):
+        _write_digits(limbs, values, inverse, carry, digits, whole, len(values) - whole)
+
+    centring = convert(0, np.float64)
+    for k in range(0, len(values) if len(offset) else 0, LANES):
+        centring += convert(convert(load(values, k) * inverse, np.int32), np.float64) * load(offset, k)
+    total = sum_lanes(centring) * (1 / fine) if len(offset) else 0.0
+    terms[SCALE], terms[CENTRING], terms[REMAINDER] = scale, total, total - np.float32(total)
+    return float(peak * peak / energy * (len(values) * (1 / 12 / 127**2))) if peak else 0.0
 
 
-@kernel
-def _split_deltas(
-    task: int,
-    grid: Grid,
-    limbs: Limbs,
-    delta: Buffer,
-    ones: Buffer,
-    digits: Buffer,
-    terms: Buffer,
-    columns: Buffer,
-) -> None:
-    top, bottom, left, right, _ = locate(grid, task)
-    block = task // grid.columns.parts
-    transpose(delta[top:bottom, left:right], columns)
-    for unit in range(left, right):
-        values = columns[unit - left, : bottom - top]
-        split(limbs, values, ones, digits[block, len(limbs) * unit :], terms[block, unit])
+@inline
+def joined(
+    limbs: Limbs, sums: Buffer, row: int, column: int, down: int, across: int
+) -> tuple[Vector, Vector]:
+    """Return the highest limb's sums, and the others' in its steps. Limbs lie `down` and `across` apart.
+
+    The first is exact, and so a centring that cancels nearly all of it loses nothing.
+    """
+    lower = convert(0, np.float32)
+    for limb in range(len(limbs) - 1):
+        lower += convert(load_whole(sums, (row, column)), np.float32) * 256.0 ** (limb + 1 - len(limbs))
+        row, column = row + down, column + across
+    return convert(load_whole(sums, (row, column)), np.float32), lower
 
 
-@kernel
-def _gradient(
-    task: int,
-    grid: Grid,
-    tile: Tile,
-    limbs: Limbs,
-    blocks: Axis,
-    pixels: Buffer,
-    offset: Buffer,
-    digits: Buffer,
-    terms: Buffer,
-    sink: Sink,
-    out: Buffer,
-    panels: Buffer,
-    sums: Buffer,
-    totals: Buffer,
-    wishes: Buffer,
-) -> None:
-    """A tile's rows are the limbs of a few units. It goes along their strip, which is then joined."""
-    top, bottom, left, right, layer = locate(grid, task)
-    strip, count = grid.rows.grain, divide_up(right - left, tile.width)
-    first, last = layer * blocks.parts // grid.depth.parts, (layer + 1) * blocks.parts // grid.depth.parts
-    first_row, last_row = part(grid.depth, layer)
-    for block in range(first, last):
-        start, stop = part(blocks, block)
-        words = divide_up(stop - start, 4)
-        pack_across(pixels[start:stop, left:right], offset, 4, panels[:count, :words])
-        keep(wishes, 0)
-        wish_for_next(wishes, pixels[first_row:last_row], stop - first_row, stop - start, left, right)
-        operands = keep(wishes, len(wishes))
-        for unit in range(top, bottom, strip):
-            end = min(unit + strip, bottom)
-            a = digits[block, len(limbs) * unit : len(limbs) * end]
-            if block == last - 1:
-                operands = keep(wishes, operands)
-                anticipate(sink, wishes, end, left, out[layer, end : min(end + strip, bottom), left:right])
-            for number in range(count):
-                column = left + number * tile.width
-                panel = panels[number, :words, : right - column]
-                for row in range(0, len(a), tile.rows):
-                    multiply(tile, a[row:], 4, panel, sums[row:, column - left :], False, wishes)
-            cell = totals[unit - top if last - first > 1 else 0 :]
-            for i in range(end - unit):
-                scale, centring, remainder = terms[block, unit + i]
-                for j in range(0, right - left, LANES):
-                    high, low = joined(limbs, sums, len(limbs) * i, j, 1, 0)
-                    if len(offset):
-                        mean = load(offset, left + j)
-                        high, low = high - mean * centring, low - mean * remainder
-                    value = (high + low) * scale
-                    store_whole(cell, (i, j), value + load_whole(cell, (i, j)) if block > first else value)
-            if block == last - 1:
-                finish(sink, cell, unit, left, out[layer, unit:end, left:right])
+@inline
+def _measure(values: Buffer, whole: int) -> tuple[np.float32, np.float32]:
+    """Return the largest size, and the sum of squares."""
+    peaks, even, odd = convert(0, np.uint32), convert(0, np.float32), convert(0, np.float32)
+    for k in range(0, whole, 2 * LANES):
+        first, second = load_whole(values, k), load_whole(values, k + LANES)
+        peaks = maximum(peaks, maximum(_size(first), _size(second)))
+        even, odd = even + first * first, odd + second * second
+    for k in range(whole, len(values), LANES):
+        last = load(values, k)
+        peaks, even = maximum(peaks, _size(last)), even + last * last
+    return np.uint32(largest_lane(peaks)).view(np.float32), sum_lanes(even + odd)
+
+
+@inline
+def _size(values: Vector) -> Vector:
+    """As integers, unsigned floats order by size, with NaN on top. So NaN reaches scale and result."""
+    return view(values, np.uint32) & 0x7FFFFFFF
+
+
+@inline
+def _write_digits(
+    limbs: Limbs, values: Buffer, inverse: np.float32, carry: Vector, digits: Buffer, k: int, count: int
+) -> Vector:
+    """Four vectors of values, of which `count` exist, give a vector of words for each limb.
+
+    An image's brightness multiplies the sum of the rounding errors. So a lone limb leans against that sum,
+    by a `carry` that stays below half a step.
+    """
+    exact = (
+        load_first(values, k, count) * inverse,
+        load_first(values, k + LANES, count - LANES) * inverse,
+        load_first(values, k + 2 * LANES, count - 2 * LANES) * inverse,
+        load_first(values, k + 3 * LANES, count - 3 * LANES) * inverse,
+    )
+    first, second = _rounded(limbs, exact[0], carry), _rounded(limbs, exact[1], carry)
+    third, fourth = _rounded(limbs, exact[2], carry), _rounded(limbs, exact[3], carry)
+    early_low, early_high = unzip(_halves(first), _halves(second))
+    late_low, late_high = unzip(_halves(third), _halves(fourth))
+    low = unzip(view(early_low, np.uint8), view(late_low, np.uint8))
+    places = low + unzip(view(early_high, np.uint8), view(late_high, np.uint8))
+    for limb in range(len(limbs)):
+        store_whole(digits, (limb, k // 4), view(places[limb], np.int32) ^ SIGN_BITS)
+    error = (exact[0] + exact[1]) + (exact[2] + exact[3]) - ((first + second) + (third + fourth))
+    return carry + error * (1 / 8)
+
+
+@inline
+def _rounded(limbs: Limbs, exact: Vector, carry: Vector) -> Vector:
+    return convert(exact + carry if len(limbs) == 1 else exact, np.int32)
+
+
+@inline
+def _halves(multiples: Vector) -> Vector:
+    return view(multiples + SIGN_BITS, np.uint16)

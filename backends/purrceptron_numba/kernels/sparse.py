@@ -1,7 +1,5 @@
 """The pixels' weight gradient without byte products. ReLU zeroes about half the deltas, so it skips those."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from purrceptron.contract import Buffer
@@ -29,29 +27,32 @@ from purrceptron_numba.simd.wishes import WISHES, keep, wish
 RUN = 32  # blocks that are summed apart from the rest: one long float32 sum would drift
 
 
-@dataclass(frozen=True)
-class SparseProducts:
-    resources: Resources
-    kind: Multiply
+def sparse_gradient(
+    resources: Resources,
+    kind: Multiply,
+    inputs: Buffer,
+    offset: Buffer,
+    delta: Buffer,
+    sink: Sink,
+    out: Buffer,
+) -> list[Stage]:
+    dtype = kind.sum
+    tile = sparse_tile(resources.target, kind)
+    samples = SPARSE_BYTES // (tile.width * dtype.itemsize)
+    blocks = divide_up(len(delta), samples)
+    entries = resources.temporary("entries", (blocks, len(out), samples, 2), dtype)
+    counts = resources.temporary("counts", (blocks, len(out)), np.int32)
+    listing = _list_non_zeros(*resources.spans(blocks, 2 * delta.size, grain=1), delta, entries, counts)
 
-    def gradient(self, inputs: Buffer, offset: Buffer, delta: Buffer, sink: Sink, out: Buffer) -> list[Stage]:
-        resources, dtype = self.resources, self.kind.sum
-        tile = sparse_tile(resources.target, self.kind)
-        samples = SPARSE_BYTES // (tile.width * dtype.itemsize)
-        blocks = divide_up(len(delta), samples)
-        entries = resources.temporary("entries", (blocks, len(out), samples, 2), dtype)
-        counts = resources.temporary("counts", (blocks, len(out)), np.int32)
-        listing = _list_non_zeros(*resources.spans(blocks, 2 * delta.size, grain=1), delta, entries, counts)
-
-        cycles = resources.cycles(self.kind, out.shape, len(delta) // 2)
-        by_units = shared_side(len(delta), out.shape[1], len(out)) == Side.UNITS
-        plan = resources.plan(out.shape, (1, tile.width), cycles, SPARSE_BLOCK, by_units)
-        panel = scratch_panels(1, samples, tile.width, dtype)
-        sums, totals = (Scratch((plan[1].rows.block, plan[1].columns.block), dtype) for _ in range(2))
-        return [
-            listing,
-            _gradient(*plan, tile, inputs, offset, entries, counts, sink, out, panel, sums, totals, WISHES),
-        ]
+    cycles = resources.cycles(kind, out.shape, len(delta) // 2)
+    by_units = shared_side(len(delta), out.shape[1], len(out)) == Side.UNITS
+    plan = resources.plan(out.shape, (1, tile.width), cycles, SPARSE_BLOCK, by_units)
+    panel = scratch_panels(1, samples, tile.width, dtype)
+    sums, totals = (Scratch((plan[1].rows.block, plan[1].columns.block), dtype) for _ in range(2))
+    return [
+        listing,
+        _gradient(*plan, tile, inputs, offset, entries, counts, sink, out, panel, sums, totals, WISHES),
+    ]
 
 
 @kernel

@@ -14,8 +14,8 @@ class Product(Case):
     rows: int
     inputs: int
     outputs: int
-    # "scan" is bright and low in contrast, "white" gives the largest integer sums, and both are pixels.
-    data: Literal["floats", "sparse", "pixels", "scan", "white"] = "floats"
+    # "scan" is bright and low in contrast, "ink" is mostly black, and "white" gives the largest integer sums.
+    data: Literal["floats", "sparse", "pixels", "scan", "ink", "white"] = "floats"
     # The weights or, in a gradient, the deltas. "dead" has all-zero units; "broken" has NaN and infinity.
     factor: Literal["normal", "sparse", "dead", "heavy", "equal", "tiny", "broken"] = "normal"
     centred: bool = False
@@ -28,8 +28,10 @@ class Product(Case):
             stored = rig.normal(*shape).clip(min=0 if self.data == "sparse" else -np.inf)
             encoding = Encoding(offset=rig.normal(self.inputs) if self.centred else None)
         else:
-            darkest = {"pixels": 0, "scan": 248, "white": 255}[self.data]
+            darkest = {"pixels": 0, "scan": 248, "ink": 0, "white": 255}[self.data]
             stored = rig.random.integers(darkest, 256, shape, np.uint8)
+            if self.data == "ink":
+                stored[rig.random.random(shape) < 0.85] = 0
             offset = rig.normal(self.inputs, spread=0.25) + np.float32(darkest + 255) / 2
             encoding = Encoding(pixels=True, scale=1 / 255, offset=offset if self.centred else None)
         centred = stored if encoding.offset is None else stored - encoding.offset

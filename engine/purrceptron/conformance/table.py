@@ -30,6 +30,8 @@ CASES: list[Case] = [
         for kernel in (Forward, Gradient)
         for data in ("floats", "pixels", "scan")
     ),
+    *(Forward(33, 601, 70, data) for data in ("pixels", "scan", "ink")),
+    *(Forward(33, 601, 70, "pixels", factor) for factor in AWKWARD_FACTORS),
     *(Gradient(33, 70, 9, data, accumulate=True) for data in ("floats", "pixels")),
     *(Forward(19, 40, 33, data, activation=each) for each in Activation for data in ("floats", "pixels")),
     *(Backward(19, 40, 33, activation=each) for each in Activation),

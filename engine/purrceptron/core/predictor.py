@@ -74,7 +74,7 @@ class Predictor:
 
 
 class _Captured:
-    """The forward pass on whatever `batch` holds. For a few rows, making its calls costs more than its sums."""
+    """The forward pass on whatever `batch` holds. For a few rows, its calls cost more than its sums."""
 
     def __init__(self, feed: Feed, passes: Forward, rows: int) -> None:
         self.batch, self._logits, self._backend = (

@@ -1,0 +1,147 @@
+"""The first layer's weight gradient in integers: the limbs of its deltas times pixels."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.epilogue import Sink, anticipate, finish, into
+from purrceptron_numba.kernels.grid import (
+    LIMB_DEPTH,
+    ONE_BLOCK,
+    PIXEL_GRADIENT_BLOCK,
+    Axis,
+    Grid,
+    Side,
+    blocks_of,
+    cut,
+    divide_up,
+    locate,
+    part,
+    round_up,
+)
+from purrceptron_numba.kernels.limbs import TERMS, Limbs, joined, split
+from purrceptron_numba.kernels.packing import pack_across, scratch_panels
+from purrceptron_numba.kernels.resources import Resources
+from purrceptron_numba.runtime.compiler import inline
+from purrceptron_numba.runtime.stage import Scratch, Stage, Tasks, kernel
+from purrceptron_numba.simd.access import load, load_whole, store_whole, transpose
+from purrceptron_numba.simd.tile import Multiply
+from purrceptron_numba.simd.tiles import Tile, multiply
+from purrceptron_numba.simd.vector import LANES
+from purrceptron_numba.simd.wishes import WISHES, keep, wish_for_next
+
+
+class Deltas(NamedTuple):
+    """The deltas as limbs, for each block of the samples."""
+
+    limbs: Limbs
+    blocks: Axis
+    digits: Buffer  # (blocks, each unit's limbs, words)
+    terms: Buffer  # (blocks, units, TERMS)
+
+
+def limb_gradient(
+    resources: Resources, limbs: Limbs, pixels: Buffer, offset: Buffer, delta: Buffer, sink: Sink, out: Buffer
+) -> list[Stage]:
+    kind, (samples, units) = Multiply.LIMBS_BY_PIXELS, delta.shape
+    shape = (len(limbs) * units, out.shape[1])
+    tile = resources.tile(kind, shape)
+    strip = math.lcm(tile.rows, len(limbs))  # rows of whole tiles and whole units
+    sizes = {Side.UNITS: units, Side.INPUTS: out.shape[1], Side.SAMPLES: samples}
+    cycles = resources.cycles(kind, shape, samples)
+    tasks, grid = resources.plan_product(sizes, (strip // len(limbs), LANES), cycles, PIXEL_GRADIENT_BLOCK)
+
+    blocks = cut(samples, LANES, grid.depth.parts * divide_up(grid.depth.block, LIMB_DEPTH))
+    digits = resources.temporary(
+        "digits", (blocks.parts, shape[0], round_up(blocks.block // 4, LANES)), np.int32
+    )
+    terms = resources.temporary("terms", (blocks.parts, units, len(TERMS)), np.float32)
+    deltas = Deltas(limbs, blocks, digits, terms)
+    count = divide_up(grid.columns.block, tile.width)
+    scratch = (
+        scratch_panels(count, blocks.block // 4, tile.width, np.int32),
+        Scratch((strip, count * tile.width + LANES), np.int32),
+        Scratch((grid.rows.block, grid.columns.block), np.float32),
+        WISHES,
+    )
+
+    def stage(sink: Sink, out: Buffer) -> Stage:
+        return _gradient(tasks, grid, tile, deltas, pixels, offset, sink, out, *scratch)
+
+    return [_splitting(delta, len(offset) > 0, deltas), *into(sink, out, stage, grid.depth, resources)]
+
+
+def _splitting(delta: Buffer, centred: bool, deltas: Deltas) -> Stage:
+    grid = Grid(deltas.blocks, blocks_of(delta.shape[1], LANES), ONE_BLOCK, True)
+    tasks = Tasks(grid.rows.parts * grid.columns.parts, delta.size)
+    ones = np.ones(grid.rows.block * centred, np.float32)  # so that the centring is Σ delta
+    return _split_deltas(tasks, grid, delta, ones, deltas, Scratch((LANES, grid.rows.block), np.float32))
+
+
+@kernel
+def _split_deltas(task: int, grid: Grid, delta: Buffer, ones: Buffer, out: Deltas, columns: Buffer) -> None:
+    top, bottom, left, right, _ = locate(grid, task)
+    block = task // grid.columns.parts
+    transpose(delta[top:bottom, left:right], columns)
+    for unit in range(left, right):
+        digits = out.digits[block, len(out.limbs) * unit :]
+        split(out.limbs, columns[unit - left, : bottom - top], ones, digits, out.terms[block, unit])
+
+
+@kernel
+def _gradient(
+    task: int,
+    grid: Grid,
+    tile: Tile,
+    deltas: Deltas,
+    pixels: Buffer,
+    offset: Buffer,
+    sink: Sink,
+    out: Buffer,
+    panels: Buffer,
+    sums: Buffer,
+    totals: Buffer,
+    wishes: Buffer,
+) -> None:
+    """A tile's rows are the limbs of a few units. It goes along their strip, which is then joined."""
+    top, bottom, left, right, layer = locate(grid, task)
+    first, last = part(grid.depth, layer)
+    limbs, strip, count = deltas.limbs, grid.rows.grain, divide_up(right - left, tile.width)
+    for block in range(
+        layer * deltas.blocks.parts // len(out), (layer + 1) * deltas.blocks.parts // len(out)
+    ):
+        start, stop = part(deltas.blocks, block)
+        words = divide_up(stop - start, 4)
+        pack_across(pixels[start:stop, left:right], offset, 4, panels[:count, :words])
+        keep(wishes, 0)
+        wish_for_next(wishes, pixels[first:last], stop - first, stop - start, left, right)
+        operands = keep(wishes, len(wishes))
+        for unit in range(top, bottom, strip):
+            end = min(unit + strip, bottom)
+            if stop == last:
+                operands = keep(wishes, operands)
+                anticipate(sink, wishes, end, left, out[layer, end : min(end + strip, bottom), left:right])
+            a = deltas.digits[block, len(limbs) * unit : len(limbs) * end]
+            for row in range(0, len(a), tile.rows):
+                for number in range(count):
+                    panel = panels[number, :words, : right - left - number * tile.width]
+                    multiply(tile, a[row:], 4, panel, sums[row:, number * tile.width :], False, wishes)
+            cell = totals[unit - top if stop - start < last - first else 0 :, : right - left]
+            _join(limbs, sums, deltas.terms[block, unit:end], offset[left:right], cell, start > first)
+            if stop == last:
+                finish(sink, cell, unit, left, out[layer, unit:end, left:right])
+
+
+@inline
+def _join(limbs: Limbs, sums: Buffer, terms: Buffer, offset: Buffer, totals: Buffer, add: bool) -> None:
+    for i in range(len(terms)):
+        scale, centring, remainder = terms[i]
+        for j in range(0, totals.shape[1], LANES):
+            high, low = joined(limbs, sums, len(limbs) * i, j, 1, 0)
+            if len(offset):
+                mean = load(offset, j)
+                high, low = high - mean * centring, low - mean * remainder
+            value = (high + low) * scale
+            store_whole(totals, (i, j), value + load_whole(totals, (i, j)) if add else value)
