@@ -33,6 +33,7 @@ class NumpyBackend(Backend):
     def __init__(self, precision: Precision = "float32") -> None:
         super().__init__(precision)
         self._floats = np.empty(0, self.dtype)
+        self._converted: tuple[Layer, Buffer] | None = None  # the layer and the pixels that `_floats` holds
 
     def describe(self) -> str:
         return f"CPU, NumPy {np.__version__} with its BLAS"
@@ -45,24 +46,13 @@ class NumpyBackend(Backend):
         return np.zeros(shape, dtype)
 
     def write(self, buffer: Buffer, values: HostArray) -> None:
-        buffer[...] = values
+        buffer[...], self._converted = values, None
 
     def read(self, buffer: Buffer) -> HostArray:
         return np.array(buffer)
 
     def hold(self, samples: HostArray) -> HostArray:
         return samples
-
-    def rows(self, held: HostArray, start: int, stop: int) -> Buffer:
-        """BLAS takes no pixels. Widening them here does it once for both passes, in warm memory."""
-        rows = super().rows(held, start, stop)
-        if rows.dtype == self.dtype:
-            return rows
-        if self._floats.size < rows.size:
-            self._floats = np.empty(rows.size, self.dtype)
-        floats = self._floats[: rows.size].reshape(rows.shape)
-        floats[...] = rows
-        return floats
 
     @quietly
     def layer_forward(self, layer: Layer, inputs: Buffer, activation: Activation, out: Buffer) -> None:
@@ -84,11 +74,14 @@ class NumpyBackend(Backend):
     def weight_gradient(
         self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Affine
     ) -> None:
-        scaled = delta if layer.scale == 1 else delta * layer.scale
+        scaled, x = (
+            delta if layer.scale == 1 else delta * layer.scale,
+            self._centred(layer, inputs, again=True),
+        )
         if accumulate:
-            out.weights[...] += scaled.T @ self._centred(layer, inputs)
+            out.weights[...] += scaled.T @ x
         else:
-            np.matmul(scaled.T, self._centred(layer, inputs), out=out.weights)
+            np.matmul(scaled.T, x, out=out.weights)
         if out.bias is not None:
             out.bias[...] = delta.sum(axis=0, dtype=np.float64) + (out.bias if accumulate else 0)
 
@@ -139,7 +132,9 @@ class NumpyBackend(Backend):
                 v = velocity[block]
                 v[...] = momentum * v + change
                 change = momentum * v + change if nesterov else v
-            w[...] = shrink * w + change
+            if shrink != 1:
+                w *= shrink
+            w += change
 
     @quietly
     def adam_step(
@@ -157,14 +152,15 @@ class NumpyBackend(Backend):
             g = gradient[block] + l2 * w if l2 else gradient[block]
             m += (1 - betas[0]) * (g - m)
             v += (1 - betas[1]) * (g * g - v)
-            w *= shrink
+            if shrink != 1:
+                w *= shrink
             w -= rate * m / (np.sqrt(v) + epsilon)
 
     def gather(self, held: HostArray, picks: Buffer, step: Buffer, out: Buffer) -> None:
-        chosen = picks[_row(picks, step)]
+        chosen, self._converted = picks[_row(picks, step)], None
         samples, tops, lefts, mirrored = chosen.T[:, :, np.newaxis]
         if out.shape[1:] == held.shape[1:] and not chosen[:, 1:].any():
-            out[...] = held[chosen[:, 0]]
+            np.take(held, chosen[:, 0], axis=0, out=out, mode="clip")  # "raise" would copy twice
             return
         down, across = np.arange(out.shape[1]), np.arange(out.shape[2])
         rows = np.clip(tops + down, 0, held.shape[1] - 1)
@@ -179,10 +175,18 @@ class NumpyBackend(Backend):
     def advance(self, step: Buffer) -> None:
         step += 1
 
-    def _centred(self, layer: Layer, inputs: Buffer) -> Buffer:
-        if layer.offset is None:
-            return inputs.astype(self.dtype, copy=False)
-        return inputs - layer.offset
+    def _centred(self, layer: Layer, inputs: Buffer, again: bool = False) -> Buffer:
+        """BLAS takes no pixels. They are widened into warm memory, where the gradient finds them `again`."""
+        if not layer.pixels:
+            return inputs if layer.offset is None else inputs - layer.offset
+        if self._floats.size < inputs.size:
+            self._floats = np.empty(inputs.size, self.dtype)
+        floats = self._floats[: inputs.size].reshape(inputs.shape)
+        if not (again and self._converted and self._converted[0] is layer and self._converted[1] is inputs):
+            floats[...], self._converted = inputs, (layer, inputs)
+            if layer.offset is not None:
+                floats -= layer.offset
+        return floats
 
 
 def _row(table: Buffer, step: Buffer) -> int:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from purrceptron.conformance import CASES, LARGE_CASES, TOLERANCE, Backward, Forward, Gradient, Rig, check
 from purrceptron.conformance.elementwise import Descent, Dropout, Gather, Losses, Rule, Update
 from purrceptron.conformance.products import Coefficients
-from purrceptron.contract import Activation, Loss
+from purrceptron.contract import Activation, Affine, Encoding, Layout, Loss
 from purrceptron.errors import BackendError
 from purrceptron.registry import open_backend
 
@@ -103,6 +103,22 @@ def test_a_capture_runs_only_when_replayed_and_as_often(cpu, replays):
         called.run()
     expected = [backend.read(output.buffer).tobytes() for output in called.outputs]
     assert bits_of(case, backend, replays) == expected
+
+
+@pytest.mark.parametrize("gathered", [False, True], ids=["written", "gathered"])
+def test_a_gradient_sees_pixels_that_changed_since_the_forward_pass(cpu, gathered):
+    backend, new = open_backend(cpu), np.full((1, 1, 1, 3), 7, np.uint8)
+    (layer,) = backend.parameters(Layout((3, 1), False), np.ones(3), Encoding(pixels=True)).layers
+    pixels, out = backend.zeros((1, 3), np.uint8), Affine(backend.zeros((1, 3), np.float32), None)
+    delta = backend.upload(np.ones((1, 1)), np.float32)
+    picks, step = backend.zeros((1, 1, 4), np.int32), backend.zeros((1,), np.int64)
+    backend.layer_forward(layer, pixels, Activation.IDENTITY, backend.zeros((1, 1), np.float32))
+    if gathered:
+        backend.gather(backend.hold(new), picks, step, pixels.reshape(new.shape))
+    else:
+        backend.write(pixels, new.reshape(1, 3))
+    backend.weight_gradient(layer, pixels, delta, False, out)
+    assert backend.read(out.weights) == pytest.approx(7)
 
 
 def test_a_capture_of_nothing_does_nothing(cpu):
