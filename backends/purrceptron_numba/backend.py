@@ -24,15 +24,16 @@ from purrceptron.contract import (
     Targets,
 )
 from purrceptron_numba.kernels import batches, elementwise
-from purrceptron_numba.kernels.dots import dot_products
 from purrceptron_numba.kernels.epilogue import Sink, add_layers, make_epilogue
-from purrceptron_numba.kernels.floats import Factor, FloatProducts
+from purrceptron_numba.kernels.float_gradient import float_gradient
+from purrceptron_numba.kernels.float_product import Factor, float_product
 from purrceptron_numba.kernels.grid import FEW, PREDICTION_BYTES, Axis, chunk_rows
 from purrceptron_numba.kernels.limb_gradient import limb_gradient
 from purrceptron_numba.kernels.limb_product import limb_product
 from purrceptron_numba.kernels.losses import loss_stages, penalty_stages
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.sparse import sparse_gradient
+from purrceptron_numba.kernels.thin import dot_products, outer_products
 from purrceptron_numba.kernels.updates import Rule, make_updates
 from purrceptron_numba.runtime.memory import aligned_zeros
 from purrceptron_numba.runtime.program import Program
@@ -63,7 +64,9 @@ class NumbaBackend(Backend):
         self._resources = Resources(self.target, self.threads)
         exact = Multiply.FLOAT64 if precision == "float64" else Multiply.FLOAT32
         rounded = precision == "mixed" and self.target.bfloat_products
-        self._floats = FloatProducts(self._resources, Multiply.BFLOAT16 if rounded else exact)
+        kind = Multiply.BFLOAT16 if rounded else exact
+        self._float_product = partial(float_product, self._resources, kind)
+        self._float_gradient = partial(float_gradient, self._resources, kind)
         self._limbs = (0, 1) if precision == "mixed" else (0, 1, 2)
         self._has_limbs = self.target.byte_products and precision != "float64"
         self._pixel_gradient = (
@@ -133,7 +136,7 @@ class NumbaBackend(Backend):
                 self._resources, self._limbs, inputs, offset, layer.weights, epilogue, out
             )
         else:
-            self._queue += self._floats.product(inputs, offset, Factor(layer.weights, True), epilogue, out)
+            self._queue += self._float_product(inputs, offset, Factor(layer.weights, True), epilogue, out)
         if activation not in FUSED:
             self._queue.append(elementwise.activate(*self._spans(out, 2), activation, out.reshape(-1)))
 
@@ -141,9 +144,11 @@ class NumbaBackend(Backend):
         self, layer: Layer, delta: Buffer, inputs: Buffer, activation: Activation, out: Buffer
     ) -> None:
         epilogue = make_epilogue(self.dtype, gate=inputs if activation == Activation.RELU else None)
-        self._queue += self._floats.product(
-            delta, self._offset(None), Factor(layer.weights, False), epilogue, out
-        )
+        if len(layer.weights) <= FEW:
+            self._queue.append(outer_products(self._resources, delta, layer.weights, epilogue, out))
+        else:
+            factor = Factor(layer.weights, transposed=False)
+            self._queue += self._float_product(delta, self._offset(None), factor, epilogue, out)
         if activation not in FUSED:
             flat = (inputs.reshape(-1), out.reshape(-1))
             self._queue.append(elementwise.chain(*self._spans(out, 0.3), activation, *flat))
@@ -225,7 +230,7 @@ class NumbaBackend(Backend):
         """Return a job for the weights' gradient, and one for that of any biases."""
         layer, inputs, delta, accumulate = gradient
         product, offset = (
-            self._pixel_gradient if layer.pixels else self._floats.gradient,
+            self._pixel_gradient if layer.pixels else self._float_gradient,
             self._offset(layer.offset),
         )
         weights, *biases = (sink._replace(accumulate=accumulate) for sink in sinks)

@@ -19,7 +19,7 @@ from purrceptron.contract import (
 )
 from purrceptron_numpy.functions import LOSSES, activate, chain
 
-CHUNK_VALUES = 2**23  # a chunk's inputs and activations together, as floats, should stay in cache
+CHUNK_VALUES = 2**24  # of a chunk's inputs and activations together. BLAS is slower on fewer rows
 UPDATE_BLOCK = 2**15  # an update makes a dozen passes, so it goes in blocks that stay in cache
 
 # Divergence is reported from the loss. NumPy's own warnings would only repeat it, and some BLAS

@@ -10,7 +10,6 @@ from purrceptron_numba.kernels.epilogue import Sink, anticipate, finish, into
 from purrceptron_numba.kernels.grid import (
     LIMB_DEPTH,
     ONE_BLOCK,
-    PIXEL_GRADIENT_BLOCK,
     Axis,
     Grid,
     Side,
@@ -51,7 +50,8 @@ def limb_gradient(
     strip = math.lcm(tile.rows, len(limbs))  # rows of whole tiles and whole units
     sizes = {Side.UNITS: units, Side.INPUTS: out.shape[1], Side.SAMPLES: samples}
     cycles = resources.cycles(kind, shape, samples)
-    tasks, grid = resources.plan_product(sizes, (strip // len(limbs), LANES), cycles, PIXEL_GRADIENT_BLOCK)
+    grain = (strip // len(limbs), LANES)
+    tasks, grid = resources.plan_product(sizes, grain, cycles, resources.gradient_block(kind))
 
     blocks = cut(samples, LANES, grid.depth.parts * divide_up(grid.depth.block, LIMB_DEPTH))
     digits = resources.temporary(
@@ -116,8 +116,7 @@ def _gradient(
         words = divide_up(stop - start, 4)
         pack_across(pixels[start:stop, left:right], offset, 4, panels[:count, :words])
         keep(wishes, 0)
-        wish_for_next(wishes, pixels[first:last], stop - first, stop - start, left, right)
-        operands = keep(wishes, len(wishes))
+        operands = wish_for_next(wishes, pixels[first:last], stop - first, stop - start, left, right)
         for unit in range(top, bottom, strip):
             end = min(unit + strip, bottom)
             if stop == last:

@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike
 
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.grid import (
+    GRADIENT_ROWS,
+    GRADIENT_VECTORS,
     ONE_BLOCK,
     Axis,
     Grid,
@@ -43,6 +45,9 @@ class Resources:
         lanes = self.target.vector_bytes // kind.sum.itemsize
         (rows, columns), words = shape, depth / kind.terms
         return rows * divide_up(columns, lanes) * words / 2 + (rows * columns + (rows + columns) * words) / 4
+
+    def gradient_block(self, kind: Multiply) -> Pair:
+        return GRADIENT_ROWS, GRADIENT_VECTORS * self.target.vector_bytes // kind.sum.itemsize
 
     def plan(
         self, shape: Pair, grain: Pair, cycles: float, largest: Pair, by_rows: bool | None = None

@@ -13,6 +13,7 @@ from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.native import call, in_memory
 from purrceptron_numba.simd.target import TILE_ROWS, Target
 from purrceptron_numba.simd.tile import Design, Multiply, compile_tile
+from purrceptron_numba.simd.vector import LANES
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ def choose_width(target: Target, multiply: Multiply, columns: int, limbs: int = 
         whole, rest = divmod(columns, max(vectors * lanes // limbs, 1))
         used = whole * vectors + -(-rest * limbs // lanes)
         loads = used / TILE_ROWS[target.registers][vectors] + whole + (rest > 0)
-        return used + loads / 4
+        masked = whole * (vectors * lanes % LANES > 0)  # panels that end within one of our vectors
+        return used + loads / 4 + masked / 5
 
     return lanes * min(sorted(TILE_ROWS[target.registers]), key=cost)
 

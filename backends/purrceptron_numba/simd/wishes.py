@@ -36,12 +36,13 @@ def wish(wishes: Buffer, block: Buffer) -> None:
 
 
 @inline
-def wish_for_next(wishes: Buffer, matrix: Buffer, stop: int, step: int, left: int, right: int) -> None:
-    """Wish for the block below this one or, after the last, for the first of the next columns."""
+def wish_for_next(wishes: Buffer, matrix: Buffer, stop: int, step: int, left: int, right: int) -> int:
+    """Wish for the rows from `stop` on or, after the last, for the next columns. Return the count."""
     if stop < len(matrix):
         wish(wishes, matrix[stop : stop + step, left:right])
     elif matrix.size * matrix.itemsize > NEAR_BYTES:
         wish(wishes, matrix[:step, right : 2 * right - left])
+    return int(wishes[0, 0])
 
 
 def emit_take(builder: Any, wishes: Any, most: Any, otherwise: Any) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""The forward product of a few samples, or of a few units: dot products, straight from the weights."""
+"""Products with a few samples or a few units, which would not repay packing and would leave a tile idle."""
 
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, into
@@ -7,13 +7,14 @@ from purrceptron_numba.kernels.packing import pack_along
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load_first, load_whole
+from purrceptron_numba.simd.access import load_first, load_whole, store_whole
 from purrceptron_numba.simd.vector import LANES, convert, sum_lanes
 
 
 def dot_products(
     resources: Resources, a: Buffer, offset: Buffer, weights: Buffer, epilogue: Epilogue, out: Buffer
 ) -> list[Stage]:
+    """The forward product."""
     sizes = {Side.SAMPLES: len(a), Side.UNITS: len(weights), Side.INPUTS: a.shape[1]}
     cycles = len(a) * weights.nbytes / 16 + 16 * out.size
     tasks, grid = resources.plan_product(sizes, (1, LANES), cycles, PRODUCT_BLOCK)
@@ -67,3 +68,27 @@ def _dot(x: Buffer, i: int, w: Buffer, unit: int) -> float:
         first += load_whole(x, (i, k)) * load_first(w, (unit, k), w.shape[1] - k)
     total: float = sum_lanes((first + second) + (third + fourth))
     return total
+
+
+def outer_products(
+    resources: Resources, delta: Buffer, weights: Buffer, epilogue: Epilogue, out: Buffer
+) -> Stage:
+    """The backward product of a few units."""
+    tasks, grid = resources.plan(out.shape, (1, LANES), out.size / 2, out.shape)
+    return _outer(tasks, grid, delta, weights, epilogue, out, Scratch((FEW, grid.columns.block), out.dtype))
+
+
+@kernel
+def _outer(
+    task: int, grid: Grid, delta: Buffer, weights: Buffer, epilogue: Epilogue, out: Buffer, sums: Buffer
+) -> None:
+    top, bottom, left, right, _ = locate(grid, task)
+    for row in range(top, bottom, FEW):
+        result = out[row : min(row + FEW, bottom), left:right]
+        for i in range(len(result)):
+            for unit in range(len(weights)):
+                factor = delta[row + i, unit]
+                for j in range(0, right - left, LANES):
+                    term = load_first(weights, (unit, left + j), right - left - j) * factor
+                    store_whole(sums, (i, j), term + load_whole(sums, (i, j)) if unit else term)
+        finish(epilogue, sums, row, left, result)

@@ -1,0 +1,132 @@
+"""The forward and backward products in floating point. A task packs its operands as it goes, in cache."""
+
+from typing import NamedTuple
+
+from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.epilogue import Epilogue, finish, into
+from purrceptron_numba.kernels.grid import (
+    CACHED_VALUES,
+    FLOAT_DEPTH,
+    PRODUCT_BLOCK,
+    Grid,
+    Side,
+    divide_up,
+    locate,
+    part,
+    round_up,
+)
+from purrceptron_numba.kernels.packing import pack_across, pack_along, pack_transposed, scratch_panels
+from purrceptron_numba.kernels.resources import Resources
+from purrceptron_numba.runtime.compiler import inline
+from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
+from purrceptron_numba.simd.access import prefetch_block
+from purrceptron_numba.simd.tile import Multiply
+from purrceptron_numba.simd.tiles import Tile, multiply
+from purrceptron_numba.simd.vector import LANES
+from purrceptron_numba.simd.wishes import WISHES, keep, wish
+
+
+class Factor(NamedTuple):
+    """The right-hand factor: W in the backward pass, and Wᵀ in the forward pass."""
+
+    weights: Buffer
+    transposed: bool
+
+
+class Work(NamedTuple):
+    panels: Buffer
+    rows: Buffer
+    sums: Buffer
+    wishes: Buffer
+
+
+def float_product(
+    resources: Resources,
+    kind: Multiply,
+    a: Buffer,
+    offset: Buffer,
+    b: Factor,
+    epilogue: Epilogue,
+    out: Buffer,
+) -> list[Stage]:
+    """out = epilogue((a − offset) @ b)."""
+    across, through = (Side.UNITS, Side.INPUTS) if b.transposed else (Side.INPUTS, Side.UNITS)
+    sizes = {Side.SAMPLES: len(a), across: out.shape[1], through: a.shape[1]}
+    tile, cycles = resources.tile(kind, out.shape), resources.cycles(kind, out.shape, a.shape[1])
+    tasks, grid = resources.plan_product(sizes, (tile.rows, LANES), cycles, PRODUCT_BLOCK)
+    words = min(FLOAT_DEPTH, round_up(divide_up(grid.depth.block, kind.terms), LANES))
+    staged = Scratch((grid.rows.block, words), kind.word) if a.dtype != kind.word or len(offset) else None
+    work = Work(
+        scratch_panels(1, words, tile.width, kind.word),
+        Scratch((LANES, words), kind.word),
+        Scratch((grid.rows.block, grid.columns.block + tile.width), kind.sum),
+        WISHES,
+    )
+
+    def stage(epilogue: Epilogue, out: Buffer) -> Stage:
+        return _product(tasks, grid, tile, a, offset, b, epilogue, out, staged, work)
+
+    return into(epilogue, out, stage, grid.depth, resources)
+
+
+@kernel
+def _product(
+    task: int,
+    grid: Grid,
+    tile: Tile,
+    a: Buffer,
+    offset: Buffer,
+    b: Factor,
+    epilogue: Epilogue,
+    out: Buffer,
+    staged: Buffer | None,
+    work: Work,
+) -> None:
+    """Scratch that is used only once keeps to one corner, which stays in the first-level cache."""
+    top, bottom, left, right, layer = locate(grid, task)
+    first, last = part(grid.depth, layer)
+    step, wishes = FLOAT_DEPTH * tile.terms, work.wishes
+    mine = b.weights[left:right, first:last] if b.transposed else b.weights[first:last, left:right]
+    for start in range(first, last, step):
+        stop = min(start + step, last)
+        block = a[top:bottom, start:stop]
+        for column in range(left, right, tile.width):
+            _pack_panel(tile, mine, b.transposed, start - first, column - left, offset[:0], work)
+            edge = min(column + tile.width, right)
+            panel = work.panels[0, : divide_up(stop - start, tile.terms), : edge - column]
+            for i in range(0, len(block), tile.rows):
+                rows, row = block[i : i + tile.rows], top + i
+                result = out[layer, row : row + len(rows), column:edge]
+                if stop == last and out.size > CACHED_VALUES:
+                    prefetch_block(result, True)
+                    prefetch_block(epilogue.gate[row : row + len(rows), column:edge])
+                cell = work.sums[i:, column - left :] if last - first > step else work.sums[:, :]
+                if staged is None:
+                    multiply(tile, rows, a.itemsize, panel, cell, start > first, wishes)
+                else:
+                    words = staged[i if right - left > tile.width else 0 :][: len(rows)]
+                    if column == left:
+                        pack_along(rows, offset[start:stop], tile.terms, words)
+                        wish(wishes, block[i + tile.rows : i + 2 * tile.rows])
+                    multiply(tile, words, staged.itemsize, panel, cell, start > first, wishes)
+                if stop == last:
+                    finish(epilogue, cell, row, column, result)
+
+
+@inline
+def _pack_panel(
+    tile: Tile, weights: Buffer, transposed: bool, start: int, column: int, no_offset: Buffer, work: Work
+) -> None:
+    """Pack the panel that starts there. Wish for the one beside it, or else for the first one below."""
+    step, width = FLOAT_DEPTH * tile.terms, tile.width
+    columns, depth = weights.shape if transposed else weights.shape[::-1]
+    ahead, beside = (start, column + width) if column + width < columns else (start + step, 0)
+    panels = work.panels[:, : divide_up(min(step, depth - start), tile.terms)]
+    keep(work.wishes, 0)
+    if transposed:
+        block = weights[column : column + width, start : start + step]
+        pack_transposed(block, no_offset, tile.terms, work.rows, panels[0])
+        wish(work.wishes, weights[beside : beside + width, ahead : ahead + step])
+    else:
+        pack_across(weights[start : start + step, column : column + width], no_offset, tile.terms, panels)
+        wish(work.wishes, weights[ahead : ahead + step, beside : beside + width])
