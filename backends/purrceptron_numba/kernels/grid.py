@@ -35,7 +35,8 @@ TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
 BORDER = 16  # packing a block's factors costs as much as this many more rows and columns
 SPLIT_PRODUCTS = 2**19  # multiply-adds, below which a sum is not worth cutting
 SPLIT_DEPTH, REUSE = 2_048, 256  # a shallower sum is not cut either, if it uses each operand that often
-SEAM = 384  # values that pass between cores where two of them share a row, as each reads ahead
+FAVOUR = 1.25  # samples are shared even if somewhat fewer, since that needs no partial sums until the end
+SEAM = 1_024  # values that pass between cores where two of them share a row, as each reads ahead
 
 Pair = tuple[int, int]
 
@@ -117,7 +118,7 @@ def shared_side(samples: int, inputs: int, units: int) -> Side:
     A line that another core wrote can take twenty times as long to read as one's own. So each thread keeps
     its samples or, where the layer is the larger, its weights and their moments.
     """
-    if samples >= max(inputs, units):
+    if samples * FAVOUR >= max(inputs, units):
         return Side.SAMPLES
     return Side.INPUTS if (samples + SEAM) * units < samples * inputs else Side.UNITS
 
