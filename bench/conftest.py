@@ -105,10 +105,10 @@ def remote(remotes, entry):
 
 @pytest.fixture
 def measure(benchmark, pytestconfig):
-    """Time `work(count)`, which does `count` units of work, and note the seconds of one with these facts."""
+    """Time `work(count)`, which does `count` times `units` of work. Note the seconds of one, and facts."""
     quick = pytestconfig.getoption("--quick")
 
-    def run(work, *, rounds=5, round_seconds=0.25, **facts):
+    def run(work, *, rounds=5, round_seconds=0.25, units=1, **facts):
         time.sleep(IDLE_SECONDS)
         count, wanted = 1, round_seconds / (3 if quick else 1)
         while wanted and (seconds := _seconds(work, count)) < wanted / 2:
@@ -117,7 +117,7 @@ def measure(benchmark, pytestconfig):
         benchmark.pedantic(work, (count,), rounds=min(rounds, 3) if quick else rounds)
         if benchmark.stats:
             stats = benchmark.stats.stats
-            stats.data[:] = [seconds / count for seconds in stats.data]  # so its own table is of one unit too
+            stats.data[:] = [seconds / count / units for seconds in stats.data]  # for its own table too
             benchmark.extra_info.update(facts, seconds=stats.median)
             pytestconfig.stash[results].append(benchmark.extra_info)
 

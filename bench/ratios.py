@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import geometric_mean
 
-RACES = ("training", "prediction")
+from purrceptron_numba.kernels.limb_product import ROUGH_UNITS
+
+RACES = ("training", "prediction", "interfaces")
+PEERS_FROM = {"interfaces": "training"}
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,8 @@ class Comparison:
 
 def comparisons(results, table):
     """Pair each of our results with the fastest peer's on that device. `mixed` races float32 too."""
-    rows = [result for result in results if result["table"] == table]
-    for ours in (row for row in rows if row.get("ours")):
+    rows = [result for result in results if result["table"] == PEERS_FROM.get(table, table)]
+    for ours in (result for result in results if result["table"] == table and result.get("ours")):
         precisions = {ours.get("precision"), *(["float32"] if ours.get("precision") == "mixed" else [])}
         peers = [
             row
@@ -121,11 +124,10 @@ def _share_of_ceiling(results, ours):
         return None
     mixed = ours["precision"] == "mixed"
     floats = rates.get("BFLOAT16" if mixed else "FLOAT32", rates["FLOAT32"])
-    pixels = rates["PIXELS_BY_LIMBS"] / (2 if mixed else 3) if "PIXELS_BY_LIMBS" in rates else floats
+    forward, gradient = (1 if widths[1] >= ROUGH_UNITS else 2, 2) if mixed else (3, 3)  # limbs
+    pixels = (forward + gradient) / rates["PIXELS_BY_LIMBS"] if "PIXELS_BY_LIMBS" in rates else 2 / floats
     later = sum(map(math.prod, pairwise(widths[1:])))
-    return (
-        f"{ours['images'] * (2 * widths[0] * widths[1] / pixels + 3 * later / floats) / ours['seconds']:.0%}"
-    )
+    return f"{ours['images'] * (widths[0] * widths[1] * pixels + 3 * later / floats) / ours['seconds']:.0%}"
 
 
 def _describe(peer):

@@ -22,7 +22,7 @@ SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-lev
 FEW = 4  # so few rows or units do not repay packing, and get plain loops
 
 # The largest (rows, columns) of a task. Its operands and sums stay in the second-level cache.
-PRODUCT_BLOCK, PIXEL_PRODUCT_BLOCK = (512, 512), (1_024, 128)
+PRODUCT_BLOCK, PIXEL_PRODUCT_BLOCK = (1_024, 512), (1_024, 128)
 SPARSE_BLOCK, LAYERS_BLOCK = (128, 384), (32, 512)
 GRADIENT_ROWS, GRADIENT_VECTORS = 512, 32  # processors with narrower vectors have smaller caches
 
