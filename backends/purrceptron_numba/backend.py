@@ -87,7 +87,7 @@ class NumbaBackend(Backend):
         return chunk_rows(layout, layout.row_bytes(pixels, self.dtype.itemsize))
 
     def prediction_rows(self, layout: Layout, pixels: bool) -> int:
-        """Queuing a chunk takes Python about a third of a millisecond, so they are large."""
+        """Queuing a chunk takes Python about half a millisecond, so they are large."""
         rows = PREDICTION_BYTES // layout.row_bytes(pixels, self.dtype.itemsize)
         return max(rows, self.chunk_rows(layout, pixels))
 

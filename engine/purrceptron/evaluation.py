@@ -7,7 +7,7 @@ import numpy as np
 
 from purrceptron.contract import HostArray
 
-SIGNS = np.array([1, -1], np.float32)
+SIGNS, ONE = np.array([1, -1], np.float32), np.ones((), np.float32)
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,10 @@ class Evaluation:
         return bool(np.mean(list(self.recalls.values())) > chance + 1.645 * error)
 
 
+@np.errstate(over="ignore")  # an infinite power is a probability of zero
 def probabilities_of(logits: HostArray) -> HostArray:
     """Softmax. One logit z stands for the two (0, z), which gives the sigmoid."""
     if logits.shape[1] == 1:
-        return np.asarray(np.exp(-np.logaddexp(0, logits * SIGNS)))
+        return np.asarray(np.reciprocal(np.exp(logits * SIGNS) + ONE))
     powers = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(powers / powers.sum(axis=1, keepdims=True))

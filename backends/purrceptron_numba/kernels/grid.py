@@ -17,7 +17,7 @@ from purrceptron_numba.simd.vector import LANES
 
 FLOAT_DEPTH = 256  # words that a float tile sums in one go: its panel of b fills about a first-level cache
 LIMB_DEPTH = 512  # terms that share a scale. Their sum stays below 2²⁴, which a float32 holds exactly
-DOT_DEPTH = 4_096  # terms that one dot product sums, before its lanes are added
+DOT_DEPTH = 2_048  # terms that one dot product sums, before its lanes are added
 SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-level cache
 FEW = 4  # so few rows or units do not repay packing, and get plain loops
 
@@ -29,7 +29,7 @@ GRADIENT_ROWS, GRADIENT_VECTORS = 512, 32  # processors with narrower vectors ha
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
 CACHED_VALUES = 2**13  # a result this small is still in cache from the last step
 SAMPLES_AHEAD = 8  # shuffled samples lie anywhere in memory, so they are asked for this early
-CHUNK_BYTES, PREDICTION_BYTES = 6 * 2**20, 80 * 2**20
+CHUNK_BYTES, PREDICTION_BYTES = 6 * 2**20, 160 * 2**20
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
 BORDER = 16  # packing a block's factors costs as much as this many more rows and columns

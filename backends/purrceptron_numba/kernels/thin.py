@@ -7,8 +7,8 @@ from purrceptron_numba.kernels.packing import pack_along
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load_first, load_whole, store_whole
-from purrceptron_numba.simd.vector import LANES, convert, sum_lanes
+from purrceptron_numba.simd.access import load, load_first, load_whole, store_whole
+from purrceptron_numba.simd.vector import LANES, sum_lanes
 
 
 def dot_products(
@@ -16,7 +16,7 @@ def dot_products(
 ) -> list[Stage]:
     """The forward product."""
     sizes = {Side.SAMPLES: len(a), Side.UNITS: len(weights), Side.INPUTS: a.shape[1]}
-    cycles = len(a) * weights.nbytes / 16 + 16 * out.size
+    cycles = len(a) * weights.nbytes / 10 + 16 * out.size
     tasks, grid = resources.plan_product(sizes, (1, LANES), cycles, PRODUCT_BLOCK)
     staged = Scratch((FEW, DOT_DEPTH), out.dtype)
     sums = Scratch((grid.rows.block, grid.columns.block), out.dtype)
@@ -46,28 +46,37 @@ def _dots(
         for row in range(top, bottom, FEW):
             end = min(row + FEW, bottom)
             pack_along(a[row:end, start:stop], offset[start:stop], 1, staged)
-            x, w = staged[: end - row], weights[left:right, start:stop]
-            for unit in range(len(w)):
-                for i in range(len(x)):
-                    earlier = sums[row - top + i, unit] if start > first else sums.dtype.type(0)
-                    sums[row - top + i, unit] = earlier + _dot(x, i, w, unit)
+            x, w = staged[: end - row, : stop - start], weights[left:right, start:stop]
+            if len(a) > FEW:
+                for unit in range(len(w)):
+                    _four_dots(x, w[unit], sums[row - top : end - top, unit], start > first)
+            else:
+                for unit in range(0, len(w), 4):
+                    for i in range(len(x)):
+                        _four_dots(w[unit : unit + 4], x[i], sums[row - top + i, unit:], start > first)
     finish(epilogue, sums, top, left, out[layer, top:bottom, left:right])
 
 
 @inline
-def _dot(x: Buffer, i: int, w: Buffer, unit: int) -> float:
-    """Four sums, since one would wait for its own last step."""
-    first = second = third = fourth = convert(0, w.dtype)
-    whole = w.shape[1] // (4 * LANES) * 4 * LANES
-    for k in range(0, whole, 4 * LANES):
-        first += load_whole(x, (i, k)) * load_whole(w, (unit, k))
-        second += load_whole(x, (i, k + LANES)) * load_whole(w, (unit, k + LANES))
-        third += load_whole(x, (i, k + 2 * LANES)) * load_whole(w, (unit, k + 2 * LANES))
-        fourth += load_whole(x, (i, k + 3 * LANES)) * load_whole(w, (unit, k + 3 * LANES))
-    for k in range(whole, w.shape[1], LANES):
-        first += load_whole(x, (i, k)) * load_first(w, (unit, k), w.shape[1] - k)
-    total: float = sum_lanes((first + second) + (third + fourth))
-    return total
+def _four_dots(rows: Buffer, other: Buffer, sums: Buffer, add: bool) -> None:
+    """sums (+)= rows @ other, for up to four rows. One sum alone would wait for its own last step."""
+    last, whole = len(rows) - 1, len(other) // LANES * LANES
+    a, b, c, d = rows[0], rows[min(1, last)], rows[min(2, last)], rows[last]
+    x = load(other, whole)
+    first, second, third, fourth = (
+        x * load(a, whole),
+        x * load(b, whole),
+        x * load(c, whole),
+        x * load(d, whole),
+    )
+    for k in range(0, whole, LANES):
+        x = load_whole(other, k)
+        first, second = first + x * load_whole(a, k), second + x * load_whole(b, k)
+        third, fourth = third + x * load_whole(c, k), fourth + x * load_whole(d, k)
+    totals = (sum_lanes(first), sum_lanes(second), sum_lanes(third), sum_lanes(fourth))
+    for i in range(4):
+        if i <= last:
+            sums[i] = sums[i] + totals[i] if add else totals[i]
 
 
 def outer_products(

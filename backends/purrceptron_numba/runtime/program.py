@@ -26,7 +26,7 @@ WAKE_CYCLES = 400_000  # less work than this is done before a sleeping thread co
 SHARED_CYCLES = 100_000  # in a shorter round, passing data between cores costs what the second core gains
 SPINS_BEFORE_TAKING = 3_000  # about a microsecond
 SPINS_BEFORE_YIELDING = 20_000  # by then the thread that we wait for may have lost its core
-YIELDS_BEFORE_LEAVING = 600  # about a fifth of a millisecond
+YIELDS_BEFORE_LEAVING = 1_500  # about a millisecond, in which Python can queue the next program
 SOON_SECONDS = 1e-4  # a run that follows the last one this soon will have others follow it
 
 # A program is a table with a header, and a row for each stage. COUNTS is the address of a cache line for each

@@ -7,7 +7,7 @@ import math
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -61,31 +61,38 @@ class Stage:
     def add(self, value: Any) -> Any:
         """Append the value's words, and return a description of its type that `_numba_type` reads."""
         match value:
-            case np.ndarray():
-                if not value.flags.c_contiguous:
-                    raise ValueError("A kernel's buffers must be C-contiguous.")
-                self.words += (value.ctypes.data, 0, *value.shape, *value.strides)
-                return "C", value.dtype.char, value.ndim
             case int():
                 self.words.append(value)
                 return int
+            case np.ndarray():
+                if not value.flags.c_contiguous:
+                    raise ValueError("A kernel's buffers must be C-contiguous.")
+                self.words += (value.ctypes.data if value.size else 0, 0, *value.shape, *value.strides)
+                return "C", value.dtype.char, value.ndim
             case float():
                 self.words += struct.unpack("q", struct.pack("d", value))
                 return float
             case tuple():
                 return type(value), *[self.add(each) for each in value]
-            case Scratch(shape, dtype):
-                size = np.dtype(dtype).itemsize
-                strides = [size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-                self.words += (self.scratch_bytes, 1, *shape, *strides)
-                self.scratch_bytes += -(-size * math.prod(shape) // CACHE_LINE) * CACHE_LINE
-                return "C", np.dtype(dtype).char, len(shape)
+            case Scratch():
+                words, size, described = _layout(value)
+                self.words += (self.scratch_bytes, 1, *words)
+                self.scratch_bytes += size
+                return described
             case Strided(array):
                 self.words += (array.ctypes.data, 0, *array.shape, *array.strides)
                 return "A", array.dtype.char, array.ndim
             case None:
                 return None
         raise TypeError(f"A kernel cannot take {value!r}.")
+
+
+@lru_cache(maxsize=1_024)
+def _layout(scratch: Scratch) -> tuple[tuple[int, ...], int, Any]:
+    """Return its shape and strides, its bytes in whole cache lines, and the description of its type."""
+    shape, dtype = scratch.shape, np.dtype(scratch.dtype)
+    size, *strides = (dtype.itemsize * math.prod(shape[axis:]) for axis in range(len(shape) + 1))
+    return (*shape, *strides), -(-size // CACHE_LINE) * CACHE_LINE, ("C", dtype.char, len(shape))
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., Stage]:

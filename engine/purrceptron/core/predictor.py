@@ -11,7 +11,7 @@ from purrceptron.core.feed import Feed, make_picks
 from purrceptron.core.passes import Forward
 from purrceptron.core.stack import Stack
 
-MOST_ROWS = 4_096
+MOST_ROWS = 8_192
 COPIED_BYTES = 2**22  # copying this much into place takes about as long as making a pass's calls
 
 
