@@ -51,10 +51,7 @@ def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: B
     if whole < len(values):
         _write_digits(limbs, values, inverse, carry, digits, whole, len(values) - whole)
 
-    centring = convert(0, np.float64)
-    for k in range(0, len(values) if len(offset) else 0, LANES):
-        centring += convert(convert(load(values, k) * inverse, np.int32), np.float64) * load(offset, k)
-    total = sum_lanes(centring) * (1 / fine) if len(offset) else 0.0
+    total = _centring(values, inverse, offset) * (1 / fine) if len(offset) else 0.0
     terms[SCALE], terms[CENTRING], terms[REMAINDER] = scale, total, total - np.float32(total)
     return float(peak * peak / energy * (len(values) * (1 / 12 / 127**2))) if peak else 0.0
 
@@ -86,6 +83,18 @@ def _measure(values: Buffer, whole: int) -> tuple[np.float32, np.float32]:
         last = load(values, k)
         peaks, even = maximum(peaks, _size(last)), even + last * last
     return np.uint32(largest_lane(peaks)).view(np.float32), sum_lanes(even + odd)
+
+
+@inline
+def _centring(values: Buffer, inverse: np.float32, offset: Buffer) -> float:
+    """Σ offset·multiple, in float64."""
+    whole = len(values) // LANES * LANES
+    total = convert(convert(load(values, whole) * inverse, np.int32), np.float64) * load(offset, whole)
+    for k in range(0, whole, LANES):
+        total += convert(convert(load_whole(values, k) * inverse, np.int32), np.float64) * load_whole(
+            offset, k
+        )
+    return float(sum_lanes(total))
 
 
 @inline

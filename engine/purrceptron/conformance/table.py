@@ -58,6 +58,7 @@ CASES: list[Case] = [
     Gather(20, (5, 6, 1), shift=7, mirror=True),
     Gather(20, (32, 30, 3), window=(20, 24), shift=1, mirror=True),
     Gather(20, (6, 9, 4), window=(6, 4), mirror=True, pixels=False),
+    Gather(5, (3, 4, 21), shift=1, mirror=True, pixels=False),
     Dropout(1, 1, 0.1),
     Dropout(70, 33, 0.5, first=2**32 - 100),
     Dropout(70, 33, 0.25, first=660, in_place=True),
