@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import geometric_mean
 
-from purrceptron_numba.kernels.limb_product import ROUGH_UNITS
+from purrceptron_numba.kernels.limb_product import ROUGH_SIDE
 
 RACES = ("training", "prediction", "interfaces")
 PEERS_FROM = {"interfaces": "training"}
@@ -124,7 +124,7 @@ def _share_of_ceiling(results, ours):
         return None
     mixed = ours["precision"] == "mixed"
     floats = rates.get("BFLOAT16" if mixed else "FLOAT32", rates["FLOAT32"])
-    forward, gradient = (1 if widths[1] >= ROUGH_UNITS else 2, 2) if mixed else (3, 3)  # limbs
+    forward, gradient = (1 if widths[1] >= ROUGH_SIDE else 2, 2) if mixed else (3, 3)  # limbs
     pixels = (forward + gradient) / rates["PIXELS_BY_LIMBS"] if "PIXELS_BY_LIMBS" in rates else 2 / floats
     later = sum(map(math.prod, pairwise(widths[1:])))
     return f"{ours['images'] * (widths[0] * widths[1] * pixels + 3 * later / floats) / ours['seconds']:.0%}"

@@ -229,10 +229,8 @@ class NumbaBackend(Backend):
     def _gradient(self, gradient: Gradient, sinks: list[Sink], out: list[Buffer]) -> list[list[Stage]]:
         """Return a job for the weights' gradient, and one for that of any biases."""
         layer, inputs, delta, accumulate = gradient
-        product, offset = (
-            self._pixel_gradient if layer.pixels else self._float_gradient,
-            self._offset(layer.offset),
-        )
+        product = self._pixel_gradient if layer.pixels else self._float_gradient
+        offset = self._offset(layer.offset)
         weights, *biases = (sink._replace(accumulate=accumulate) for sink in sinks)
         return [
             product(inputs, offset, delta, weights._replace(scale=float(layer.scale)), out[0]),

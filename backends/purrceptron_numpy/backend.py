@@ -1,5 +1,7 @@
 """Every kernel of the contract as its formula."""
 
+import weakref
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -33,7 +35,7 @@ class NumpyBackend(Backend):
     def __init__(self, precision: Precision = "float32") -> None:
         super().__init__(precision)
         self._floats = np.empty(0, self.dtype)
-        self._converted: tuple[Layer, Buffer] | None = None  # the layer and the pixels that `_floats` holds
+        self._converted: tuple[Layer, weakref.ref[Buffer]] | None = None  # whose pixels `_floats` holds
 
     def describe(self) -> str:
         return f"CPU, NumPy {np.__version__} with its BLAS"
@@ -46,7 +48,8 @@ class NumpyBackend(Backend):
         return np.zeros(shape, dtype)
 
     def write(self, buffer: Buffer, values: HostArray) -> None:
-        buffer[...], self._converted = values, None
+        self._converted = None
+        buffer[...] = values
 
     def read(self, buffer: Buffer) -> HostArray:
         return np.array(buffer)
@@ -74,10 +77,8 @@ class NumpyBackend(Backend):
     def weight_gradient(
         self, layer: Layer, inputs: Buffer, delta: Buffer, accumulate: bool, out: Affine
     ) -> None:
-        scaled, x = (
-            delta if layer.scale == 1 else delta * layer.scale,
-            self._centred(layer, inputs, again=True),
-        )
+        scaled = delta if layer.scale == 1 else delta * layer.scale
+        x = self._centred(layer, inputs, again=True)
         if accumulate:
             out.weights[...] += scaled.T @ x
         else:
@@ -157,7 +158,8 @@ class NumpyBackend(Backend):
             w -= rate * m / (np.sqrt(v) + epsilon)
 
     def gather(self, held: HostArray, picks: Buffer, step: Buffer, out: Buffer) -> None:
-        chosen, self._converted = picks[_row(picks, step)], None
+        self._converted = None
+        chosen = picks[_row(picks, step)]
         samples, tops, lefts, mirrored = chosen.T[:, :, np.newaxis]
         if out.shape[1:] == held.shape[1:] and not chosen[:, 1:].any():
             np.take(held, chosen[:, 0], axis=0, out=out, mode="clip")  # "raise" would copy twice
@@ -182,8 +184,9 @@ class NumpyBackend(Backend):
         if self._floats.size < inputs.size:
             self._floats = np.empty(inputs.size, self.dtype)
         floats = self._floats[: inputs.size].reshape(inputs.shape)
-        if not (again and self._converted and self._converted[0] is layer and self._converted[1] is inputs):
-            floats[...], self._converted = inputs, (layer, inputs)
+        if not (again and self._converted and self._converted[0] is layer and self._converted[1]() is inputs):
+            self._converted = layer, weakref.ref(inputs)
+            floats[...] = inputs
             if layer.offset is not None:
                 floats -= layer.offset
         return floats

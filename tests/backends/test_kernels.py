@@ -69,6 +69,11 @@ def test_any_shape(cpu, precision, kernel):
     holds()
 
 
+def test_mixed_holds_where_brightness_cancels():
+    # Not in the table: plain float32 products err by more than 1e-5 here.
+    check(Forward(33, 1_601, 70, "scan", "balanced", bias=False), open_backend("numba", "mixed"))
+
+
 def bits_of(case, backend, replays=1):
     trial = case.prepare(Rig(backend))
     backend.capture(trial.run)(replays)

@@ -1,6 +1,8 @@
 """Using a trained model."""
 
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -35,12 +37,30 @@ def test_a_saved_or_pickled_model_is_the_same_on_any_backend(cpu, kind, tmp_path
             assert_allclose(copy.predict_proba(data.x, backend=backend), expected, atol=PROBABILITY)
 
 
-@pytest.mark.parametrize("count", [0, 1, 2, 4_097, 16_385])
+@pytest.mark.parametrize("count", [0, 1, 2, 5, 37, 8_193, 32_769])
 def test_any_number_of_samples(cpu, count):
-    model, x = train(noise(shape=(2, 2, 3)), cpu), noise(16_385, (2, 2, 3)).x
+    model, x = train(noise(shape=(2, 2, 3)), cpu), noise(32_769, (2, 2, 3)).x
     expected = by_hand.probabilities(model.get_weights(), by_hand.floats(x))[:count]
     assert_allclose(model.predict_proba(x[:count]), expected, rtol=ROUNDING)
     assert model.predict(x[:count]).tolist() == expected.argmax(axis=1).tolist()
+
+
+def test_a_refused_batch_leaves_nothing_behind(cpu):
+    data = noise(40, (7,), pixels=False)
+    model = train(data, cpu, precision="float32")
+    expected = model.predict_proba(data.x[:37])
+    with pytest.raises(DataError, match="overflow"):
+        model.predict_proba(np.full((40, 7), 1e300))  # 37 rows and 40 share a buffer
+    assert_array_equal(model.predict_proba(data.x[:37]), expected)
+
+
+def test_a_model_keeps_no_samples_that_it_has_seen():
+    model, x = train(noise(shape=(2, 2, 3)), "numpy"), np.zeros((200_000, 2, 2, 3), np.uint8)
+    model.predict_proba(x)
+    reference = weakref.ref(x)
+    del x
+    gc.collect()
+    assert reference() is None
 
 
 def test_paths_and_pillow_images(tmp_path):

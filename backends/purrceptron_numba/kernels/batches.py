@@ -1,6 +1,5 @@
 """Batch assembly."""
 
-
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.grid import SAMPLES_AHEAD, Grid, Pair, locate
 from purrceptron_numba.runtime.compiler import inline

@@ -46,7 +46,7 @@ def bias_gradient(resources: Resources, delta: Buffer, sink: Sink, out: Buffer) 
 
 @kernel
 def _column_sums(task: int, grid: Grid, delta: Buffer, sink: Sink, out: Buffer, sums: Buffer) -> None:
-    _, _bottom, left, right, layer = locate(grid, task)
+    _, _, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
     rows = delta[first:last, left:right]
     sums[:] = 0

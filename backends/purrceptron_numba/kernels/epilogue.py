@@ -31,13 +31,10 @@ def make_epilogue(
     bias: Buffer | None = None,
     relu: bool = False,
     gate: Buffer | None = None,
-    accumulate: bool = False,
 ) -> Epilogue:
-    bias, gate = (
-        np.empty(0, dtype) if bias is None else bias,
-        np.empty((0, 0), dtype) if gate is None else gate,
-    )
-    return Epilogue(float(scale), bias, 0.0 if relu else -np.inf, gate, accumulate)
+    bias = np.empty(0, dtype) if bias is None else bias
+    gate = np.empty((0, 0), dtype) if gate is None else gate
+    return Epilogue(float(scale), bias, 0.0 if relu else -np.inf, gate, accumulate=False)
 
 
 Sink: TypeAlias = Any

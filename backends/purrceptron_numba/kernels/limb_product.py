@@ -9,6 +9,7 @@ from purrceptron_numba.kernels.epilogue import Epilogue, finish, into
 from purrceptron_numba.kernels.grid import (
     LIMB_DEPTH,
     PIXEL_PRODUCT_BLOCK,
+    SAMPLES_AHEAD,
     Grid,
     Side,
     divide_up,
@@ -20,15 +21,16 @@ from purrceptron_numba.kernels.limbs import CENTRING, REMAINDER, SCALE, TERMS, L
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load_first, load_whole, store_first, transpose
+from purrceptron_numba.simd.access import load, load_first, load_whole, prefetch_block, store_first, transpose
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import Tile, multiply
-from purrceptron_numba.simd.vector import LANES
+from purrceptron_numba.simd.vector import LANES, convert, sum_lanes
 from purrceptron_numba.simd.wishes import WISHES, keep, wish
 
 # `mixed` promises 1e-2. One limb of normally distributed weights errs by 7.4e-3, and training hardly changes
-# that. It serves where the error is no larger, enough units average it, and no centring cancels the sums.
-ROUGH_ERROR, ROUGH_UNITS = 8e-3, 32
+# that. So one serves where the error is no larger, and enough units, samples and lit pixels average it.
+ROUGH_ERROR, ROUGH_SIDE, ROUGH_LIGHT = 8e-3, 32, 64 * 255
+GLANCE = 256  # pixels, which hold that much light in most photos
 
 
 class Work(NamedTuple):
@@ -51,7 +53,8 @@ def limb_product(
     epilogue: Epilogue,
     out: Buffer,
 ) -> list[Stage]:
-    rough = (0,) if len(limbs) == 2 and len(weights) >= ROUGH_UNITS and not len(offset) else None
+    # Centred inputs are often whitened next, and then their sums cancel far more than one limb allows.
+    rough = (0,) if len(limbs) == 2 and min(out.shape) >= ROUGH_SIDE and not len(offset) else None
     kind, count = Multiply.PIXELS_BY_LIMBS, len(rough or limbs)
     tile = resources.tile(kind, out.shape, count)
     cycles = resources.cycles(kind, (len(out), count * len(weights)), pixels.shape[1])
@@ -91,6 +94,7 @@ def _product(
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
     group, mine = grid.columns.grain, weights[left:right, :last]
+    lit = rough is not None and _is_lit(pixels[:, first:last])
     for start in range(first, last, LIMB_DEPTH):
         stop = min(start + LIMB_DEPTH, last)
         a, means = pixels[top:bottom, start:stop], offset[start:stop]
@@ -101,7 +105,7 @@ def _product(
             block = mine[unit : unit + group, start:stop]
             cell = totals[:, unit : unit + len(block)]
             if rough is not None:  # noqa: SIM102 (Numba prunes only a plain test for None)
-                if _split_group(rough, block, means, work) < ROUGH_ERROR**2:
+                if lit and _split_group(rough, block, means, work) < ROUGH_ERROR**2:
                     _multiply_group(tile, rough, a, work, cell, start > first)
                     continue
             units = tile.width // len(limbs)
@@ -112,23 +116,41 @@ def _product(
 
 
 @inline
+def _is_lit(pixels: Buffer) -> bool:
+    for i in range(len(pixels)):
+        prefetch_block(pixels[i + SAMPLES_AHEAD : i + SAMPLES_AHEAD + 1, :GLANCE])
+        light, start = convert(0, np.int32), 0
+        while sum_lanes(light) < ROUGH_LIGHT:
+            if start >= pixels.shape[1]:
+                return False
+            for k in range(start, start + GLANCE, LANES):
+                light += load(pixels, (i, k))
+            start += GLANCE
+    return True
+
+
+@inline
 def _split_group(limbs: Limbs, weights: Buffer, offset: Buffer, work: Work) -> float:
-    """Return the mean of what `split` returns."""
-    units, errors = len(weights), 0.0
+    """Return the highest limb's squared relative error: the group's or, if larger, its mean unit's."""
+    units = len(weights)
+    errors = energies = shares = 0.0
     for unit in range(units):
-        errors += split(limbs, weights[unit], offset, work.digits[unit::units], work.terms[:, unit])
+        error, energy = split(limbs, weights[unit], offset, work.digits[unit::units], work.terms[:, unit])
+        errors, energies, shares = (
+            errors + error,
+            energies + energy,
+            shares + (error / energy if error else 0),
+        )
     lanes, words = len(limbs) * units, divide_up(weights.shape[1], 4)
     transpose(work.digits[:lanes], work.panel[: round_up(words, LANES), : round_up(lanes, LANES)])
-    return errors / units
+    return float(np.maximum(errors / energies, shares / units))
 
 
 @inline
 def _multiply_group(tile: Tile, limbs: Limbs, pixels: Buffer, work: Work, totals: Buffer, add: bool) -> None:
     units, (whole, odd) = totals.shape[1], divmod(pixels.shape[1], 4)
-    panel, last_row = (
-        work.panel[:whole, : len(limbs) * units],
-        work.panel[whole : whole + 1, : len(limbs) * units],
-    )
+    panel = work.panel[:whole, : len(limbs) * units]
+    last_row = work.panel[whole : whole + 1, : len(limbs) * units]
     for row in range(0, len(pixels), tile.rows):
         a = pixels[row : row + tile.rows]
         multiply(tile, a, 4, panel, work.sums, False, work.wishes)
@@ -143,7 +165,11 @@ def _multiply_group(tile: Tile, limbs: Limbs, pixels: Buffer, work: Work, totals
             remainder = load_whole(work.terms, (REMAINDER, j))
             for i in range(len(a)):
                 high, low = joined(limbs, work.sums, i, j, 0, units)
-                value, at = ((high - centring) + (low - remainder)) * scale, (row + i, j)
+                if len(limbs) == 1:  # a pixel stands for the brightness, and only the contrast meets errors
+                    value = (high - centring * np.float32(a[i, 0])) * scale
+                else:
+                    value = ((high - centring) + (low - remainder)) * scale
+                at = (row + i, j)
                 store_first(
                     totals, at, units - j, value + load_first(totals, at, units - j) if add else value
                 )

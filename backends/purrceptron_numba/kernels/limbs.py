@@ -26,8 +26,10 @@ from purrceptron_numba.simd.vector import (
 
 SIGN_BITS = 0x80808080  # adding them and flipping them back turns the bytes of a number into signed digits
 SMALLEST_PEAK = 2.0**-104  # keeps 1 / scale finite, for a dead unit too
+LEANING = 1 / 8  # so that four vectors take back half of the error so far
 
 # A unit's terms, in steps of its highest limb: that step, and Σ offset·value as a float32 and a remainder.
+# A lone limb takes no offset. Its centring is the sum of its rounding errors, which brightness multiplies.
 SCALE, CENTRING, REMAINDER = TERMS = range(3)
 
 Limbs: TypeAlias = tuple[int, ...]
@@ -35,10 +37,10 @@ Limbs: TypeAlias = tuple[int, ...]
 
 
 @inline
-def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: Buffer) -> float:
+def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: Buffer) -> tuple[float, float]:
     """Write a unit's `terms`, and whole vectors of words in a row of `digits` for each limb, lowest first.
 
-    Return the square of the relative error to expect of the highest limb alone. A lone limb takes no offset.
+    Return two sums of squares: that to expect of the highest limb's rounding errors, and that of the values.
     """
     whole = len(values) // (4 * LANES) * 4 * LANES
     peak, energy = _measure(values, whole)
@@ -49,11 +51,14 @@ def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: B
     for k in range(0, whole, 4 * LANES):
         carry = _write_digits(limbs, values, inverse, carry, digits, k, 4 * LANES)
     if whole < len(values):
-        _write_digits(limbs, values, inverse, carry, digits, whole, len(values) - whole)
+        carry = _write_digits(limbs, values, inverse, carry, digits, whole, len(values) - whole)
 
-    total = _centring(values, inverse, offset) * (1 / fine) if len(offset) else 0.0
+    if len(limbs) == 1:
+        total = sum_lanes(carry) / -LEANING
+    else:
+        total = _centring(values, inverse, offset) * (1 / fine) if len(offset) else 0.0
     terms[SCALE], terms[CENTRING], terms[REMAINDER] = scale, total, total - np.float32(total)
-    return float(peak * peak / energy * (len(values) * (1 / 12 / 127**2))) if peak else 0.0
+    return float(peak * peak) * len(values) * (1 / 12 / 127**2), float(energy)
 
 
 @inline
@@ -109,8 +114,7 @@ def _write_digits(
 ) -> Vector:
     """Four vectors of values, of which `count` exist, give a vector of words for each limb.
 
-    An image's brightness multiplies the sum of the rounding errors. So a lone limb leans against that sum,
-    by a `carry` that stays below half a step.
+    A lone limb leans against the sum of its rounding errors, by a `carry` that stays below half a step.
     """
     exact = (
         load_first(values, k, count) * inverse,
@@ -127,7 +131,7 @@ def _write_digits(
     for limb in range(len(limbs)):
         store_whole(digits, (limb, k // 4), view(places[limb], np.int32) ^ SIGN_BITS)
     error = (exact[0] + exact[1]) + (exact[2] + exact[3]) - ((first + second) + (third + fourth))
-    return carry + error * (1 / 8)
+    return carry + error * LEANING
 
 
 @inline

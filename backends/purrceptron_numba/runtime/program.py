@@ -26,7 +26,7 @@ WAKE_CYCLES = 400_000  # less work than this is done before a sleeping thread co
 SHARED_CYCLES = 100_000  # in a shorter round, passing data between cores costs what the second core gains
 SPINS_BEFORE_TAKING = 3_000  # about a microsecond
 SPINS_BEFORE_YIELDING = 20_000  # by then the thread that we wait for may have lost its core
-YIELDS_BEFORE_LEAVING = 1_500  # about a millisecond, in which Python can queue the next program
+YIELDS_BEFORE_LEAVING = 1_500  # on an idle core, a millisecond: time for Python to queue the next program
 SOON_SECONDS = 1e-4  # a run that follows the last one this soon will have others follow it
 
 # A program is a table with a header, and a row for each stage. COUNTS is the address of a cache line for each
@@ -62,8 +62,7 @@ class Program:
         self._process, self._finished = os.getpid(), 0.0
 
     def run(self, times: int) -> None:
-        self._counts[WANTED] = self._counts.item(DONE) // self._tasks + times
-        self._join(0, self._gather_team(times) if self._team > 1 else 1)
+        self._join(0, self._gather_team(times) if self._team > 1 else 1, times)
         self._finished = time.perf_counter()
 
     def _gather_team(self, times: int) -> int:
@@ -72,33 +71,31 @@ class Program:
             return self._team
         lasting = times * self._cycles > WAKE_CYCLES
         if lasting or time.perf_counter() - self._finished < SOON_SECONDS:
-            ask_helpers([partial(self._join, member, self._team) for member in range(1, self._team)])
+            ask_helpers([partial(self._join, member, self._team, 0) for member in range(1, self._team)])
         return self._team if lasting else 1
 
-    def _join(self, member: int, team: int) -> None:
-        self._work(member, team, thread_scratch(self._scratch_bytes))  # ctypes releases the GIL
+    def _join(self, member: int, team: int, times: int) -> None:
+        self._work(member, team, times, thread_scratch(self._scratch_bytes))  # ctypes releases the GIL
 
 
-def _work(address: Any, member: int, team: int, scratch: int) -> None:
+def _work(address: Any, member: int, team: int, times: int, scratch: int) -> None:
+    """Member 0 is the caller, who asks for `times` more rounds. The others help with whatever is wanted."""
     stages, counts, waiting_jobs, give_way = carray(address, 4, np.int64)
     table = carray(address, (1 + stages, WIDTH), np.int64)[1:]
     done, wanted, present = counts, counts + CACHE_LINE * WANTED, counts + CACHE_LINE * PRESENT
-    # A helper looks once more after it has signed off, or the caller might count on one that is leaving.
-    while True:
-        add(present, member > 0)
-        round_number, idle = observe(done) // table[-1, GOAL], 0
-        while idle < YIELDS_BEFORE_LEAVING:
-            if round_number < observe(wanted):
-                _do_round(table, member, team, round_number, done, give_way, scratch)
-                round_number, idle = round_number + 1, 0
-            elif member == 0 or observe(waiting_jobs):
-                break
-            else:
-                call(give_way, ())
-                idle += 1
-        add(present, -(member > 0))
-        if round_number >= observe(wanted):
-            return
+    round_number, idle = observe(done) // table[-1, GOAL], 0
+    add(present if member else wanted, 1 if member else times)
+    while idle < YIELDS_BEFORE_LEAVING:
+        if round_number < observe(wanted):
+            _do_round(table, member, team, round_number, done, give_way, scratch)
+            round_number, idle = round_number + 1, 0
+        elif member == 0 or observe(waiting_jobs):
+            break
+        else:
+            call(give_way, ())
+            idle += 1
+    if member:
+        add(present, -1)
 
 
 @inline
@@ -141,4 +138,4 @@ def _do_share(
 
 @cache
 def _native_work() -> Any:
-    return compile_native(_work, types.void(types.voidptr, *[types.int64] * 3), "work")
+    return compile_native(_work, types.void(types.voidptr, *[types.int64] * 4), "work")

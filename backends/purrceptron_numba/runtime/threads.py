@@ -7,8 +7,9 @@ call it at once.
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 import numba
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from purrceptron.contract import BackendError
 from purrceptron_numba.runtime.memory import aligned_zeros
 
+BACKLOG = 4  # jobs for each helper
 WAITING_JOBS = aligned_zeros((1,), np.int64)  # for compiled code: a helper does not linger while any wait
 
 _own = threading.local()
@@ -48,6 +50,9 @@ def ask_helpers(jobs: list[Callable[[], None]]) -> None:
         helpers.append(helper)
     for job in jobs:
         queue.put(job)
+    with suppress(Empty):  # on a busy machine, drop the oldest: their callers have long finished alone
+        while queue.qsize() > BACKLOG * len(helpers):
+            queue.get_nowait()
     WAITING_JOBS[0] = queue.qsize()
 
 

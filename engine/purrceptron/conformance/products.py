@@ -17,7 +17,10 @@ class Product(Case):
     # "scan" is bright and low in contrast, "ink" is mostly black, and "white" gives the largest integer sums.
     data: Literal["floats", "sparse", "pixels", "scan", "ink", "white"] = "floats"
     # The weights or, in a gradient, the deltas. "dead" has all-zero units; "broken" has NaN and infinity.
-    factor: Literal["normal", "sparse", "dead", "heavy", "equal", "tiny", "broken"] = "normal"
+    # "lone" has a few heavy-tailed units among dead ones. "balanced" sums to zero, so brightness cancels.
+    factor: Literal["normal", "sparse", "dead", "heavy", "equal", "tiny", "broken", "lone", "balanced"] = (
+        "normal"
+    )
     centred: bool = False
     bias: bool = True
 
@@ -47,6 +50,12 @@ class Product(Case):
                 values[::2] = 0
             case "heavy":
                 values *= np.exp(rig.normal(*values.shape, spread=3))
+            case "lone":
+                values *= (
+                    np.abs(rig.normal(*values.shape)) * (np.arange(self.outputs) % 8 == 0)[:, np.newaxis]
+                )
+            case "balanced":
+                values -= values.mean(axis=1, keepdims=True)
             case "equal":
                 values[:] = 1 / length
             case "tiny":

@@ -58,7 +58,7 @@ class Backend(ABC):
         """Return how many rows should go through these layers at a time. It must not depend on threads."""
 
     def prediction_rows(self, layout: Layout, pixels: bool) -> int:
-        """The same where no backward pass follows, and the calls are not captured."""
+        """The same where no backward pass follows, and the calls may not be captured."""
         return self.chunk_rows(layout, pixels)
 
     # Memory

@@ -2,11 +2,10 @@
 
 import math
 import threading
-from functools import cache, partial
 
 import numpy as np
 
-from purrceptron.contract import Backend, HostArray, Parameters
+from purrceptron.contract import Backend, Buffer, HostArray, Parameters
 from purrceptron.core.feed import Feed, make_picks
 from purrceptron.core.passes import Forward
 from purrceptron.core.stack import Stack
@@ -27,7 +26,8 @@ class Predictor:
         self._few_rows = min(
             self._rows, COPIED_BYTES // (math.prod(stack.window) * self._feed.dtype.itemsize)
         )
-        self._captured = cache(partial(_Captured, self._feed, self._passes))
+        self._captured: dict[int, _Captured] = {}
+        self._batches: dict[int, Buffer] = {}
         self._step = backend.zeros((1,), np.int64)
         self._lock = threading.Lock()
 
@@ -70,22 +70,24 @@ class Predictor:
     def _capture_for(self, rows: int) -> "_Captured":
         """Sizes are rounded up by at most an eighth, so that a few dozen captures serve all."""
         grain = 1 << max(rows.bit_length() - 4, 0)
-        return self._captured(min(rows + -rows % grain, self._rows))
+        size = min(rows + -rows % grain, self._rows)
+        if size not in self._captured:
+            room = min(1 << (size - 1).bit_length(), self._rows)
+            if room not in self._batches:
+                self._batches[room] = self.backend.zeros((room, *self._stack.window), self._feed.dtype)
+            self._captured[size] = _Captured(self._feed, self._passes, self._batches[room][:size])
+        return self._captured[size]
 
 
 class _Captured:
     """The forward pass on whatever `batch` holds. For a few rows, its calls cost more than its sums."""
 
-    def __init__(self, feed: Feed, passes: Forward, rows: int) -> None:
-        self.batch, self._logits, self._backend = (
-            feed.reserve_batch()[:rows],
-            passes.logits(rows),
-            feed.backend,
-        )
-        x = self.batch.reshape(rows, -1)
+    def __init__(self, feed: Feed, passes: Forward, batch: Buffer) -> None:
+        self.batch, self._backend = batch, feed.backend
+        self._logits = passes.logits(len(batch))
 
         def calls() -> None:
-            passes.forward(feed.project(x))
+            passes.forward(feed.project(batch.reshape(len(batch), -1)))
 
         self._replay = feed.backend.capture(calls)
 
