@@ -54,8 +54,8 @@ def test_a_refused_batch_leaves_nothing_behind(cpu):
     assert_array_equal(model.predict_proba(data.x[:37]), expected)
 
 
-def test_a_model_keeps_no_samples_that_it_has_seen():
-    model, x = train(noise(shape=(2, 2, 3)), "numpy"), np.zeros((200_000, 2, 2, 3), np.uint8)
+def test_a_model_keeps_no_samples_that_it_has_seen(cpu):
+    model, x = train(noise(shape=(2, 2, 3)), cpu), np.zeros((2_000_000, 2, 2, 3), np.uint8)
     model.predict_proba(x)
     reference = weakref.ref(x)
     del x

@@ -51,10 +51,8 @@ class Program:
             goal = earlier + tasks if following is None or following.waits else 0
             rows.append([stage.function, words, tasks, claims, goal])
             words, earlier = words + 8 * len(stage.words), earlier + tasks
-        self._table = np.array(rows, np.int64)
+        self._rounds = Rounds(np.array(rows, np.int64), self._counts, max(s.scratch_bytes for s in stages))
 
-        self._work = partial(_native_work().ctypes, self._table.ctypes.data)
-        self._scratch_bytes = max(stage.scratch_bytes for stage in stages)
         self._cycles = sum(stage.tasks.cycles for stage in stages if stage.tasks.number > 1)
         self._team = (
             min(threads, max(stage.tasks.number for stage in stages)) if self._cycles > SHARED_CYCLES else 1
@@ -62,7 +60,7 @@ class Program:
         self._process, self._finished = os.getpid(), 0.0
 
     def run(self, times: int) -> None:
-        self._join(0, self._gather_team(times) if self._team > 1 else 1, times)
+        self._rounds.join(0, self._gather_team(times) if self._team > 1 else 1, times)
         self._finished = time.perf_counter()
 
     def _gather_team(self, times: int) -> int:
@@ -71,10 +69,20 @@ class Program:
             return self._team
         lasting = times * self._cycles > WAKE_CYCLES
         if lasting or time.perf_counter() - self._finished < SOON_SECONDS:
-            ask_helpers([partial(self._join, member, self._team, 0) for member in range(1, self._team)])
+            ask_helpers(
+                [partial(self._rounds.join, member, self._team, 0) for member in range(1, self._team)]
+            )
         return self._team if lasting else 1
 
-    def _join(self, member: int, team: int, times: int) -> None:
+
+class Rounds:
+    """All that a helper holds on to. It reads a stage's buffers only while the caller waits for that task."""
+
+    def __init__(self, table: Buffer, counts: Buffer, scratch_bytes: int) -> None:
+        self._kept, self._scratch_bytes = (table, counts), scratch_bytes
+        self._work = partial(_native_work().ctypes, table.ctypes.data)
+
+    def join(self, member: int, team: int, times: int) -> None:
         self._work(member, team, times, thread_scratch(self._scratch_bytes))  # ctypes releases the GIL
 
 

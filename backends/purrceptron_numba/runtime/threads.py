@@ -61,7 +61,6 @@ def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:
         job = jobs.get()
         WAITING_JOBS[0] = jobs.qsize()
         job()
-        del job  # it holds its program's buffers
 
 
 @cache
