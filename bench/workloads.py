@@ -22,6 +22,7 @@ class Workload:
     image: tuple[int, int, int] = (64, 64, 3)
     classes: int = 2
     pixels: bool = True  # if not, Purrceptron gets the same floats as the peers
+    seed: int = 1  # of the initial weights
     source: str | None = None  # an .npz of real images
 
     @property
@@ -34,7 +35,7 @@ class Workload:
 
     def initial_layers(self):
         """Each layer's weights, (outputs, inputs), and bias."""
-        return self.layout.split(initial_values(self.layout, "lecun", 1))
+        return self.layout.split(initial_values(self.layout, "lecun", self.seed))
 
     def data(self):
         """uint8 images and their labels, in a shuffled order."""

@@ -31,7 +31,7 @@ class Purrceptron:
         x, self.y = workload.data() if workload.pixels else workload.floats(precision)
         self.x = x.reshape(len(x), *workload.image)
         training = pc.Training(
-            workload.optimizer, workload.learning_rate, EPOCHS, workload.batch, 1, precision, form
+            workload.optimizer, workload.learning_rate, EPOCHS, workload.batch, workload.seed, precision, form
         )
         self.recipe = pc.Recipe(pc.Network(workload.hidden, init="lecun"), training)
         self.stack = initial_stack(self.x, workload.classes, self.recipe)

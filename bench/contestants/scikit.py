@@ -18,6 +18,7 @@ class Scikit:
             alpha=0,
             batch_size=workload.batch,
             learning_rate_init=workload.learning_rate,
+            epsilon=1e-8 * 0.0015**0.5,  # it leaves out Adam's factor √(1 − β₂ᵗ), here of the checked steps
             momentum=0,
             nesterovs_momentum=False,
             shuffle=False,

@@ -29,7 +29,7 @@ GRADIENT_ROWS, GRADIENT_VECTORS = 512, 32  # processors with narrower vectors ha
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
 CACHED_VALUES = 2**13  # a result this small is still in cache from the last step
 SAMPLES_AHEAD = 8  # shuffled samples lie anywhere in memory, so they are asked for this early
-CHUNK_BYTES, PREDICTION_BYTES = 6 * 2**20, 160 * 2**20
+CHUNK_BYTES, PREDICTION_BYTES = 16 * 2**20, 160 * 2**20
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
 BORDER = 16  # packing a block's factors costs as much as this many more rows and columns
