@@ -32,7 +32,6 @@ def pack_along(source: Buffer, offset: Buffer, terms: int, target: Buffer) -> No
     """target[i, k] = the k-th word of row i. The target's rows have room for whole vectors."""
     whole, rest = divmod(source.shape[1], terms * LANES)
     for i in range(len(source)):
-        _fetch_ahead(source, i, 1)
         for k in range(0, whole * LANES, LANES):
             store_whole(target, (i, k), _along(source, offset, i, k, 2 * LANES, target))
         if rest:

@@ -40,9 +40,10 @@ DONE, WANTED, PRESENT = COUNTERS = range(3)
 
 class Program:
     def __init__(self, stages: list[Stage], threads: int) -> None:
-        self._stages, self._tasks = stages, sum(stage.tasks.number for stage in stages)
+        self._stages = stages  # keeps their buffers alive
         self._words = np.array([word for stage in stages for word in stage.words], np.int64)
-        self._counts = aligned_zeros((len(COUNTERS) + self._tasks, CACHE_LINE // 8), np.int64)[:, 0]
+        lines = len(COUNTERS) + sum(stage.tasks.number for stage in stages)
+        self._counts = aligned_zeros((lines, CACHE_LINE // 8), np.int64)[:, 0]
         words, counts = self._words.ctypes.data, self._counts.ctypes.data
 
         rows, earlier = [[len(stages), counts, WAITING_JOBS.ctypes.data, yield_function(), 0]], 0
