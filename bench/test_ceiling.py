@@ -7,7 +7,7 @@ from purrceptron_numba import NumbaBackend
 from purrceptron_numba.runtime.program import Program
 from purrceptron_numba.runtime.stage import Scratch, Tasks, kernel
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import choose_tile, choose_width, multiply
+from purrceptron_numba.simd.tiles import EVERY_STEP, choose_tile, choose_width, multiply
 from purrceptron_numba.simd.wishes import WISHES, keep
 
 DEPTH, REPEATS = 96, 1_000
@@ -17,7 +17,7 @@ DEPTH, REPEATS = 96, 1_000
 def spin(task, tile, a, panel, repeats, sums, wishes):
     keep(wishes, 0)
     for _ in range(repeats):
-        multiply(tile, a, a.itemsize, panel, sums, False, wishes)
+        multiply(tile, a, EVERY_STEP[:DEPTH], panel, sums, False, wishes)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,18 @@
 """The weight gradient in floating point."""
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.epilogue import Sink, anticipate, finish, into
+from purrceptron_numba.kernels.epilogue import Sink, into
 from purrceptron_numba.kernels.grid import FLOAT_DEPTH, Grid, Side, divide_up, locate, part, round_up
-from purrceptron_numba.kernels.packing import pack_across, scratch_panels
+from purrceptron_numba.kernels.packing import pack_across, pack_columns, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
+from purrceptron_numba.kernels.zeros import (
+    Strips,
+    anticipate_strip,
+    finish_strip,
+    scratch_strips,
+    sort_units,
+    take_strip,
+)
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import Tile, multiply
@@ -25,11 +33,14 @@ def float_gradient(
     tile, cycles = resources.tile(kind, out.shape), resources.cycles(kind, out.shape, len(delta))
     tasks, grid = resources.plan_product(sizes, (tile.rows, LANES), cycles, resources.gradient_block(kind))
     words = min(FLOAT_DEPTH, divide_up(grid.depth.block, kind.terms))
-    count = divide_up(grid.columns.block, tile.width)
+    count, units = divide_up(grid.columns.block, tile.width), round_up(grid.rows.block, LANES)
     scratch = (
         scratch_panels(count, words, tile.width, kind.word),
-        # A tile walks down these rows. An odd number of vectors spreads them over the cache's sets.
-        Scratch((1, words, round_up(grid.rows.block, LANES) | LANES), kind.word),
+        scratch_panels(
+            1, LANES, units | LANES, kind.word
+        ),  # odd numbers of vectors spread over the cache's sets
+        Scratch((units, round_up(words, LANES) | LANES), kind.word),
+        scratch_strips(units, tile.rows, words, kind.word),
         Scratch((grid.rows.block, count * tile.width), kind.sum),
         WISHES,
     )
@@ -51,7 +62,9 @@ def _gradient(
     sink: Sink,
     out: Buffer,
     panels: Buffer,
+    staged: Buffer,
     deltas: Buffer,
+    strips: Strips,
     sums: Buffer,
     wishes: Buffer,
 ) -> None:
@@ -59,24 +72,28 @@ def _gradient(
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
     step, count = FLOAT_DEPTH * tile.terms, divide_up(right - left, tile.width)
-    result = out[layer, :bottom, left:right]
+    result, order = out[layer, top:bottom, left:right], strips.order[: bottom - top]
     for start in range(first, last, step):
         stop = min(start + step, last)
         words = divide_up(stop - start, tile.terms)
         pack_across(inputs[start:stop, left:right], offset[left:right], tile.terms, panels[:count, :words])
-        pack_across(delta[start:stop, top:bottom], offset[:0], tile.terms, deltas[:, :words])
+        pack_columns(delta[start:stop, top:bottom], offset[:0], tile.terms, staged, deltas)
+        if start == first:
+            sort_units(deltas[: bottom - top], words, strips)
         keep(wishes, 0)
         wish(wishes, delta[stop : min(stop + step, last), top:bottom])
         operands = wish_for_next(wishes, inputs[first:last], stop - first, step, left, right)
-        for row in range(top, bottom, tile.rows):
-            end = min(row + tile.rows, bottom)
-            a, strip = deltas[0, 0, row - top : end - top], sums[row - top if last - first > step else 0 :]
+        for place in range(0, len(order), tile.rows):
+            units, end = order[place : place + tile.rows], place + tile.rows
             if stop == last:
                 operands = keep(wishes, operands)
-                anticipate(sink, wishes, end, left, result[end : end + tile.rows])
+                anticipate_strip(sink, wishes, order[end : end + tile.rows], top, left, result)
+            steps = strips.steps[: take_strip(deltas, 1, units, words, strips)]
+            a, strip = strips.rows[: len(units)], sums[place if last - first > step else 0 :]
             for number in range(count):
                 j = number * tile.width
-                panel = panels[number, :words, : right - left - j]
-                multiply(tile, a, deltas.strides[1], panel, strip[:, j:], start > first, wishes)
+                multiply(
+                    tile, a, steps, panels[number, :, : right - left - j], strip[:, j:], start > first, wishes
+                )
             if stop == last:
-                finish(sink, strip, row, left, result[row:end])
+                finish_strip(sink, strip, units, top, left, result)

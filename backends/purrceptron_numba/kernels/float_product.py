@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, into
 from purrceptron_numba.kernels.grid import (
@@ -17,12 +19,13 @@ from purrceptron_numba.kernels.grid import (
 )
 from purrceptron_numba.kernels.packing import pack_across, pack_along, pack_transposed, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
+from purrceptron_numba.kernels.zeros import list_steps, scratch_steps
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import prefetch_block
+from purrceptron_numba.simd.access import load_first, prefetch_block
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import Tile, multiply
-from purrceptron_numba.simd.vector import LANES
+from purrceptron_numba.simd.tiles import EVERY_STEP, Tile, multiply
+from purrceptron_numba.simd.vector import LANES, convert, sum_lanes
 from purrceptron_numba.simd.wishes import WISHES, keep, wish
 
 
@@ -36,6 +39,8 @@ class Factor(NamedTuple):
 class Work(NamedTuple):
     panels: Buffer
     rows: Buffer
+    steps: Buffer
+    counts: Buffer
     sums: Buffer
     wishes: Buffer
 
@@ -59,6 +64,8 @@ def float_product(
     work = Work(
         scratch_panels(1, words, tile.width, kind.word),
         Scratch((LANES, words), kind.word),
+        scratch_steps(divide_up(grid.rows.block, tile.rows)),
+        Scratch((divide_up(grid.rows.block, tile.rows),), np.int32),
         Scratch((grid.rows.block, grid.columns.block + tile.width), kind.sum),
         WISHES,
     )
@@ -92,25 +99,51 @@ def _product(
         block = a[top:bottom, start:stop]
         for column in range(left, right, tile.width):
             _pack_panel(tile, mine, b.transposed, start - first, column - left, offset[:0], work)
-            edge = min(column + tile.width, right)
+            edge, finite = min(column + tile.width, right), False
             panel = work.panels[0, : divide_up(stop - start, tile.terms), : edge - column]
-            for i in range(0, len(block), tile.rows):
+            for number, i in enumerate(range(0, len(block), tile.rows)):
                 rows, row = block[i : i + tile.rows], top + i
                 result = out[layer, row : row + len(rows), column:edge]
                 if stop == last and out.size > CACHED_VALUES:
                     prefetch_block(result, True)
                     prefetch_block(epilogue.gate[row : row + len(rows), column:edge])
                 cell = work.sums[i:, column - left :] if last - first > step else work.sums[:, :]
+                add, fresh = start > first, column == left
                 if staged is None:
-                    multiply(tile, rows, a.itemsize, panel, cell, start > first, wishes)
+                    finite = _multiply(tile, rows, number, fresh, panel, finite, cell, add, work)
                 else:
-                    words = staged[i if right - left > tile.width else 0 :][: len(rows)]
-                    if column == left:
+                    words = staged[i if right - left > tile.width else 0 :][: len(rows), : len(panel)]
+                    if fresh:
                         pack_along(rows, offset[start:stop], tile.terms, words)
                         wish(wishes, block[i + tile.rows : i + 2 * tile.rows])
-                    multiply(tile, words, staged.itemsize, panel, cell, start > first, wishes)
+                    finite = _multiply(tile, words, number, fresh, panel, finite, cell, add, work)
                 if stop == last:
                     finish(epilogue, cell, row, column, result)
+
+
+@inline
+def _multiply(
+    tile: Tile,
+    a: Buffer,
+    number: int,
+    fresh: bool,
+    panel: Buffer,
+    finite: bool,
+    sums: Buffer,
+    add: bool,
+    work: Work,
+) -> bool:
+    """Zero times NaN is NaN. So skip nothing until the panel's sums show it to be `finite`, and return that."""
+    if fresh:
+        work.counts[number] = list_steps(a, work.steps[number])
+    if finite:
+        multiply(tile, a, work.steps[number, : work.counts[number]], panel, sums, add, work.wishes)
+        return True
+    multiply(tile, a, EVERY_STEP[: len(panel)], panel, sums, add, work.wishes)
+    zeros = convert(0, sums.dtype)
+    for j in range(0, panel.shape[1], LANES):
+        zeros += load_first(sums, (0, j), panel.shape[1] - j) * 0
+    return bool(sum_lanes(zeros) == 0)
 
 
 @inline

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.epilogue import Sink, anticipate, finish, into
+from purrceptron_numba.kernels.epilogue import Sink, into
 from purrceptron_numba.kernels.grid import (
     LIMB_DEPTH,
     ONE_BLOCK,
@@ -23,6 +23,14 @@ from purrceptron_numba.kernels.grid import (
 from purrceptron_numba.kernels.limbs import TERMS, Limbs, joined, split
 from purrceptron_numba.kernels.packing import pack_across, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
+from purrceptron_numba.kernels.zeros import (
+    Strips,
+    anticipate_strip,
+    finish_strip,
+    scratch_strips,
+    sort_units,
+    take_strip,
+)
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, Tasks, kernel
 from purrceptron_numba.simd.access import load, load_whole, store_whole, transpose
@@ -62,6 +70,7 @@ def limb_gradient(
     count = divide_up(grid.columns.block, tile.width)
     scratch = (
         scratch_panels(count, blocks.block // 4, tile.width, np.int32),
+        scratch_strips(grid.rows.block, strip, blocks.block // 4, np.int32),
         Scratch((strip, count * tile.width + LANES), np.int32),
         Scratch((grid.rows.block, grid.columns.block), np.float32),
         WISHES,
@@ -101,6 +110,7 @@ def _gradient(
     sink: Sink,
     out: Buffer,
     panels: Buffer,
+    strips: Strips,
     sums: Buffer,
     totals: Buffer,
     wishes: Buffer,
@@ -109,6 +119,7 @@ def _gradient(
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
     limbs, strip, count = deltas.limbs, grid.rows.grain, divide_up(right - left, tile.width)
+    result, order = out[layer, top:bottom, left:right], strips.order[: bottom - top]
     for block in range(
         layer * deltas.blocks.parts // len(out), (layer + 1) * deltas.blocks.parts // len(out)
     ):
@@ -117,26 +128,35 @@ def _gradient(
         pack_across(pixels[start:stop, left:right], offset, 4, panels[:count, :words])
         keep(wishes, 0)
         operands = wish_for_next(wishes, pixels[first:last], stop - first, stop - start, left, right)
-        for unit in range(top, bottom, strip):
-            end = min(unit + strip, bottom)
+        digits, terms = (
+            deltas.digits[block, len(limbs) * top : len(limbs) * bottom],
+            deltas.terms[block, top:],
+        )
+        if start == first:
+            sort_units(digits[:: len(limbs)], words, strips)
+        for place in range(0, len(order), strip):
+            units = order[place : place + strip]
             if stop == last:
                 operands = keep(wishes, operands)
-                anticipate(sink, wishes, end, left, out[layer, end : min(end + strip, bottom), left:right])
-            a = deltas.digits[block, len(limbs) * unit : len(limbs) * end]
+                anticipate_strip(sink, wishes, order[place + strip : place + 2 * strip], top, left, result)
+            steps = strips.steps[: take_strip(digits, len(limbs), units, words, strips)]
+            a = strips.rows[: len(limbs) * len(units)]
             for row in range(0, len(a), tile.rows):
                 for number in range(count):
-                    panel = panels[number, :words, : right - left - number * tile.width]
-                    multiply(tile, a[row:], 4, panel, sums[row:, number * tile.width :], False, wishes)
-            cell = totals[unit - top if stop - start < last - first else 0 :, : right - left]
-            _join(limbs, sums, deltas.terms[block, unit:end], offset[left:right], cell, start > first)
+                    panel = panels[number, :, : right - left - number * tile.width]
+                    multiply(tile, a[row:], steps, panel, sums[row:, number * tile.width :], False, wishes)
+            cell = totals[place if stop - start < last - first else 0 :, : right - left]
+            _join(limbs, sums, units, terms, offset[left:right], cell, start > first)
             if stop == last:
-                finish(sink, cell, unit, left, out[layer, unit:end, left:right])
+                finish_strip(sink, cell, units, top, left, result)
 
 
 @inline
-def _join(limbs: Limbs, sums: Buffer, terms: Buffer, offset: Buffer, totals: Buffer, add: bool) -> None:
-    for i in range(len(terms)):
-        scale, centring, remainder = terms[i]
+def _join(
+    limbs: Limbs, sums: Buffer, units: Buffer, terms: Buffer, offset: Buffer, totals: Buffer, add: bool
+) -> None:
+    for i in range(len(units)):
+        scale, centring, remainder = terms[units[i]]
         for j in range(0, totals.shape[1], LANES):
             high, low = joined(limbs, sums, len(limbs) * i, j, 1, 0)
             if len(offset):

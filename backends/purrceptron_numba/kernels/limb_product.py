@@ -23,7 +23,7 @@ from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.access import load, load_first, load_whole, prefetch_block, store_first, transpose
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import Tile, multiply
+from purrceptron_numba.simd.tiles import EVERY_STEP, Tile, multiply
 from purrceptron_numba.simd.vector import LANES, convert, sum_lanes
 from purrceptron_numba.simd.wishes import WISHES, keep, wish
 
@@ -149,17 +149,18 @@ def _split_group(limbs: Limbs, weights: Buffer, offset: Buffer, work: Work) -> f
 @inline
 def _multiply_group(tile: Tile, limbs: Limbs, pixels: Buffer, work: Work, totals: Buffer, add: bool) -> None:
     units, (whole, odd) = totals.shape[1], divmod(pixels.shape[1], 4)
-    panel = work.panel[:whole, : len(limbs) * units]
-    last_row = work.panel[whole : whole + 1, : len(limbs) * units]
+    panel = work.panel[:, : len(limbs) * units]
     for row in range(0, len(pixels), tile.rows):
         a = pixels[row : row + tile.rows]
-        multiply(tile, a, 4, panel, work.sums, False, work.wishes)
+        multiply(tile, a, EVERY_STEP[:whole], panel, work.sums, False, work.wishes)
         if odd:  # a whole word here would read past the row
             for i in range(len(a)):
                 work.last_words[i, 0] = 0
                 for byte in range(odd):
                     work.last_words[i, 0] |= a[i, 4 * whole + byte] << 8 * byte
-            multiply(tile, work.last_words[: len(a)], 4, last_row, work.sums, True, work.wishes)
+            multiply(
+                tile, work.last_words[: len(a)], EVERY_STEP[:1], panel[whole:], work.sums, True, work.wishes
+            )
         for j in range(0, units, LANES):
             scale, centring = load_whole(work.terms, (SCALE, j)), load_whole(work.terms, (CENTRING, j))
             remainder = load_whole(work.terms, (REMAINDER, j))

@@ -71,6 +71,19 @@ def pack_transposed(source: Buffer, no_offset: Buffer, terms: int, rows: Buffer,
 
 
 @inline
+def pack_columns(source: Buffer, no_offset: Buffer, terms: int, panels: Buffer, rows: Buffer) -> None:
+    """rows[j, k] = the k-th word of column j, up to whole vectors. Such words pass through `panels`."""
+    for k in range(0, divide_up(len(source), terms), LANES):
+        block = source[k * terms : (k + LANES) * terms]
+        if terms == 1:
+            transpose(block, rows[:, k : k + LANES])
+        else:
+            words = divide_up(len(block), terms)
+            pack_across(block, no_offset, terms, panels[:, :words])
+            transpose(panels[0, :words], rows[:, k : k + LANES])
+
+
+@inline
 def _fetch_ahead(source: Buffer, row: int, rows: int) -> None:
     if source.shape[1] * source.itemsize < source.strides[0]:
         for i in range(row + ROWS_AHEAD, min(row + ROWS_AHEAD + rows, len(source))):

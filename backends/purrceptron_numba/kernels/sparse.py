@@ -1,5 +1,7 @@
 """The pixels' weight gradient without byte products. ReLU zeroes about half the deltas, so it skips those."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from purrceptron.contract import Buffer
@@ -13,18 +15,29 @@ from purrceptron_numba.kernels.grid import (
     divide_up,
     locate,
     part,
+    round_up,
     shared_side,
 )
 from purrceptron_numba.kernels.packing import pack_across, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
+from purrceptron_numba.kernels.zeros import list_steps
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load, store
+from purrceptron_numba.simd.access import load, store, transpose
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import Tile, multiply, sparse_tile
+from purrceptron_numba.simd.tiles import EVERY_STEP, Tile, multiply, sparse_tile
 from purrceptron_numba.simd.vector import LANES
 from purrceptron_numba.simd.wishes import WISHES, keep, wish
 
 RUN = 32  # blocks that are summed apart from the rest: one long float32 sum would drift
+
+
+class Lists(NamedTuple):
+    """For each block of so many samples, and each unit: its deltas, and which of them are not zero."""
+
+    samples: int
+    columns: Buffer
+    steps: Buffer
+    counts: Buffer
 
 
 def sparse_gradient(
@@ -40,9 +53,14 @@ def sparse_gradient(
     tile = sparse_tile(resources.target, kind)
     samples = SPARSE_BYTES // (tile.width * dtype.itemsize)
     blocks = divide_up(len(delta), samples)
-    entries = resources.temporary("entries", (blocks, len(out), samples, 2), dtype)
-    counts = resources.temporary("counts", (blocks, len(out)), np.int32)
-    listing = _list_non_zeros(*resources.spans(blocks, 2 * delta.size, grain=1), delta, entries, counts)
+    padded = round_up(samples, LANES)
+    lists = Lists(
+        samples,
+        resources.temporary("columns", (blocks, round_up(len(out), LANES), padded), dtype),
+        resources.temporary("steps", (blocks, len(out), padded + LANES), EVERY_STEP.dtype),
+        resources.temporary("counts", (blocks, len(out)), np.int32),
+    )
+    listing = _list_non_zeros(*resources.spans(blocks, 2 * delta.size, grain=1), delta, lists)
 
     cycles = resources.cycles(kind, out.shape, len(delta) // 2)
     by_units = shared_side(len(delta), out.shape[1], len(out)) == Side.UNITS
@@ -51,23 +69,16 @@ def sparse_gradient(
     sums, totals = (Scratch((plan[1].rows.block, plan[1].columns.block), dtype) for _ in range(2))
     return [
         listing,
-        _gradient(*plan, tile, inputs, offset, entries, counts, sink, out, panel, sums, totals, WISHES),
+        _gradient(*plan, tile, inputs, offset, lists, sink, out, panel, sums, totals, WISHES),
     ]
 
 
 @kernel
-def _list_non_zeros(task: int, blocks: Axis, delta: Buffer, entries: Buffer, counts: Buffer) -> None:
-    """An entry is a value and, in its place's low bits, a row of the block. NaN counts as a non-zero."""
-    samples, numbers = entries.shape[2], entries.view(np.int32)
+def _list_non_zeros(task: int, blocks: Axis, delta: Buffer, out: Lists) -> None:
     for block in range(*part(blocks, task)):
-        rows = delta[block * samples : (block + 1) * samples]
+        transpose(delta[block * out.samples : (block + 1) * out.samples], out.columns[block])
         for unit in range(delta.shape[1]):
-            count = 0
-            for row in range(len(rows)):  # always write and seldom keep: a branch here cannot be predicted
-                entries[block, unit, count, 0] = rows[row, unit]
-                numbers[block, unit, count, entries.itemsize // 4] = row
-                count += rows[row, unit] != 0
-            counts[block, unit] = count
+            out.counts[block, unit] = list_steps(out.columns[block, unit : unit + 1], out.steps[block, unit])
 
 
 @kernel
@@ -77,8 +88,7 @@ def _gradient(
     tile: Tile,
     inputs: Buffer,
     offset: Buffer,
-    entries: Buffer,
-    counts: Buffer,
+    lists: Lists,
     sink: Sink,
     out: Buffer,
     panel: Buffer,
@@ -87,21 +97,20 @@ def _gradient(
     wishes: Buffer,
 ) -> None:
     top, bottom, left, right, _ = locate(grid, task)
-    samples = entries.shape[2]
-    for block in range(len(entries)):
+    samples, blocks = lists.samples, len(lists.counts)
+    for block in range(blocks):
         keep(wishes, 0)
         wish(wishes, inputs[(block + 1) * samples : (block + 2) * samples, left:right])
         for start in range(left, right, tile.width):
             strip = inputs[block * samples : (block + 1) * samples, start : start + tile.width]
             pack_across(strip, offset[start : start + tile.width], 1, panel[:, : len(strip)])
             for unit in range(top, bottom):
-                a, row = entries[block, unit : unit + 1], sums[unit - top :, start - left :]
-                multiply(
-                    tile, a, entries.strides[2], panel[0, : counts[block, unit]], row, block % RUN > 0, wishes
-                )
-        if len(entries) > RUN and (block % RUN == RUN - 1 or block == len(entries) - 1):
+                a, row = lists.columns[block, unit : unit + 1], sums[unit - top :, start - left :]
+                steps = lists.steps[block, unit, : lists.counts[block, unit]]
+                multiply(tile, a, steps, panel[0], row, block % RUN > 0, wishes)
+        if blocks > RUN and (block % RUN == RUN - 1 or block == blocks - 1):
             for i in range(bottom - top):
                 for j in range(0, right - left, LANES):
                     run = load(sums, (i, j))
                     store(totals, (i, j), run + load(totals, (i, j)) if block >= RUN else run)
-    finish(sink, totals if len(entries) > RUN else sums, top, left, out[top:bottom, left:right])
+    finish(sink, totals if blocks > RUN else sums, top, left, out[top:bottom, left:right])

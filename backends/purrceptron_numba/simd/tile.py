@@ -1,7 +1,8 @@
 """The register tile: sums[rows, width] (+)= a[rows, depth] @ b[depth, width], with the sums in registers.
 
 Each step loads one row of b as vectors, and multiplies them by one word from each row of a. A word is
-what one lane of the multiply instruction takes: a float, two bfloat16 or four bytes. One generator emits all.
+what one lane of the multiply instruction takes: a float, two bfloat16 or four bytes. The steps come from a
+list, which can leave out zeros. One generator emits all.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,7 +25,7 @@ from purrceptron_numba.simd.wishes import emit_take
 BYTE, FLOAT, WORD = ir.IntType(8), ir.FloatType(), ir.IntType(32)
 # A tile takes the address of these words. Strides are in bytes, and b is packed.
 # Only `rows` rows of a are read, but all of the tile's rows get sums.
-ARGUMENTS = ("columns", "rows", "depth", "a", "a_row", "a_step", "b", "sums", "sums_row", "add", "wishes")
+ARGUMENTS = ("columns", "rows", "depth", "steps", "a", "a_row", "b", "sums", "sums_row", "add", "wishes")
 SIGNATURE = types.void(types.CPointer(types.int64))
 
 
@@ -50,8 +51,7 @@ class Design:
     vectors: int
     vector_bytes: int
     emulated: bool = False
-    # A sparse tile has one row. Its a is a list of non-zeros, each followed by the number of its row of b.
-    sparse: bool = False
+    sparse: bool = False  # one long row, which skips every zero, and always takes a whole panel
 
     @property
     def lanes(self) -> int:
@@ -88,7 +88,7 @@ def compile_tile(design: Design) -> Any:
 
 
 def generate(builder: Any, design: Design, vectors: int, *arguments: Any) -> None:
-    rows, depth, a, a_row, a_step, b, sums, sums_row, add, wishes = arguments
+    rows, depth, steps, a, a_row, b, sums, sums_row, add, wishes = arguments
     lane = {"float32": FLOAT, "float64": ir.DoubleType(), "int32": WORD}[design.multiply.sum.name]
     vector, number = ir.VectorType(lane, design.lanes), rows.type
 
@@ -102,7 +102,8 @@ def generate(builder: Any, design: Design, vectors: int, *arguments: Any) -> Non
     def vectors_at(base: Any) -> list[Any]:
         return [typed(offset(base, place, design.vector_bytes), vector) for place in range(vectors)]
 
-    a, b, sums = (builder.inttoptr(address, BYTE.as_pointer()) for address in (a, b, sums))
+    steps, a, b, sums = (builder.inttoptr(address, BYTE.as_pointer()) for address in (steps, a, b, sums))
+    a_step = design.multiply.word.itemsize
     # Rows past the last one repeat the first, so an edge needs no tile of its own.
     a_rows = [
         builder.select(builder.icmp_signed("<", number(row), rows), offset(a, row, a_row), a)
@@ -110,23 +111,22 @@ def generate(builder: Any, design: Design, vectors: int, *arguments: Any) -> Non
     ]
     cells = [[cgutils.alloca_once_value(builder, vector(None)) for _ in range(vectors)] for _ in a_rows]
 
-    with _steps(builder, depth, wishes, b) as step:
-        b_row = step
-        if design.sparse:
-            entry = offset(offset(a, step, a_step), 1, design.multiply.word.itemsize)
-            b_row = builder.zext(builder.load(typed(entry, WORD)), number)
-        elif design.rows > 1:  # fetch the next tile's rows of a, one of them at each step
-            ahead = builder.add(builder.and_(step, number(7)), number(design.rows))
+    with _loop(builder, depth, wishes, b) as turn:
+        step = builder.zext(builder.load(offset(steps, turn, 1)), number)
+        if design.rows > 1:  # fetch the next tile's rows of a, one of them at each step
+            ahead = builder.add(builder.and_(turn, number(7)), number(design.rows))
             fetch(builder, offset(offset(a, ahead, a_row), step, a_step))
         right = [
             builder.load(at, align=1)
-            for at in vectors_at(offset(b, b_row, design.vectors * design.vector_bytes))
+            for at in vectors_at(offset(b, step, design.vectors * design.vector_bytes))
         ]
         for start, row in zip(a_rows, cells, strict=True):
             word = builder.load(typed(offset(start, step, a_step), lane), align=1)
             left = splat(builder, word, vector.count)
             for cell, each in zip(row, right, strict=True):
                 builder.store(_multiply_add(builder, design, builder.load(cell), left, each), cell)
+            if builder.module.triple.startswith("x86") and not design.emulated:
+                _finish_row(builder, [builder.load(cell) for cell in row])
 
     # The earlier sums join at the end: adding in blocks keeps long float sums accurate.
     places = [at for row in range(design.rows) for at in vectors_at(offset(sums, row, sums_row))]
@@ -139,8 +139,14 @@ def generate(builder: Any, design: Design, vectors: int, *arguments: Any) -> Non
         builder.store(builder.load(cell), place, align=1)
 
 
+def _finish_row(builder: Any, sums: list[Any]) -> None:
+    """Emit nothing, but keep later loads behind these sums. LLVM would hoist them all, and spill the sums."""
+    kind = ir.FunctionType(ir.VoidType(), [each.type for each in sums])
+    builder.asm(kind, "", "v," * len(sums) + "~{memory}", sums, side_effect=True)
+
+
 @contextmanager
-def _steps(builder: Any, depth: Any, wishes: Any, cached: Any) -> Iterator[Any]:
+def _loop(builder: Any, depth: Any, wishes: Any, cached: Any) -> Iterator[Any]:
     """A loop over the depth. Each step asks for a line of the wishes or, once they are done, of `cached`."""
     number = depth.type
     done = cgutils.alloca_once_value(builder, number(0))

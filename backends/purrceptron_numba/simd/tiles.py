@@ -15,6 +15,8 @@ from purrceptron_numba.simd.target import TILE_ROWS, Target
 from purrceptron_numba.simd.tile import Design, Multiply, compile_tile
 from purrceptron_numba.simd.vector import LANES
 
+EVERY_STEP = np.arange(256, dtype=np.uint8)  # a byte numbers a step, so no panel is deeper
+
 log = logging.getLogger(__name__)
 
 
@@ -55,10 +57,10 @@ def sparse_tile(target: Target, multiply: Multiply) -> Tile:
 
 @inline
 def multiply(
-    tile: Tile, a: Buffer, step_bytes: int, panel: Buffer, sums: Buffer, add: bool, wishes: Buffer
+    tile: Tile, a: Buffer, steps: Buffer, panel: Buffer, sums: Buffer, add: bool, wishes: Buffer
 ) -> None:
-    """sums (+)= a @ panel, for a tile's rows of `a` at most. `sums` has room for whole rows and vectors."""
-    left = (len(a), len(panel), a.ctypes.data, a.strides[0], step_bytes)
+    """sums (+)= a[:, steps] @ panel[steps], for at most a tile's rows. `sums` has room for a whole tile."""
+    left = (len(a), len(steps), steps.ctypes.data, a.ctypes.data, a.strides[0])
     right = (panel.ctypes.data, sums.ctypes.data, sums.strides[0], add, wishes.ctypes.data)
     call(tile.function, (in_memory((panel.shape[1], *left, *right)),))
 
@@ -83,20 +85,17 @@ def _checked_tile(design: Design) -> Tile:
 
 def _is_right(design: Design, native: Any) -> bool:
     """Compare with NumPy, on whole numbers that every kind of word holds exactly."""
-    depth, kind = 5, design.multiply
+    depth, steps, kind = 6, np.array([0, 1, 3, 4, 5], EVERY_STEP.dtype), design.multiply
     a, a_words = _operand(kind.left, (design.rows, depth, kind.terms))
     b, b_words = _operand(kind.right, (depth, design.width, kind.terms))
-    if design.sparse:
-        a_words = np.stack(
-            [a_words.ravel(), np.arange(depth, dtype=f"i{kind.word.itemsize}").view(kind.word)], 1
-        )[None]
     no_wishes = np.zeros(2, np.int64)
-    expected = 1 + np.einsum("rkt,kwt->rw", a, b)
+    expected = 1 + np.einsum("rkt,kwt->rw", a[:, steps], b[steps])
 
     def is_right_for(columns: int) -> bool:
         sums = np.ones((design.rows, design.width), kind.sum)
-        addresses = (a_words.ctypes.data, *a_words.strides[:2], b_words.ctypes.data, sums.ctypes.data)
-        words = (columns, design.rows, depth, *addresses, sums.strides[0], 1, no_wishes.ctypes.data)
+        addresses = (steps.ctypes.data, a_words.ctypes.data, a_words.strides[0], b_words.ctypes.data)
+        result = (sums.ctypes.data, sums.strides[0], 1)
+        words = (columns, design.rows, len(steps), *addresses, *result, no_wishes.ctypes.data)
         native.ctypes((ctypes.c_int64 * len(words))(*words))
         return np.array_equal(sums[:, :columns], expected[:, :columns])
 

@@ -151,6 +151,37 @@ def view(typing_context: Any, vector: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def bits(typing_context: Any, vector: Any) -> Any:
+    """Return each lane as the unsigned integer with the same bits."""
+    result = VectorType(types.Integer.from_bitwidth(vector.dtype.bitwidth, signed=False), vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(vector), emit
+
+
+@intrinsic
+def count_true(typing_context: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64)))
+
+    return types.int64(mask), emit
+
+
+@intrinsic
+def compress(typing_context: Any, vector: Any, mask: Any) -> Any:
+    """Return the lanes where `mask` is true, and after them anything."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = values[0].type
+        name = f"llvm.experimental.vector.compress.{suffix(kind)}"
+        return call_llvm(builder, name, kind, *values, kind(ir.Undefined))
+
+    return vector(vector, mask), emit
+
+
+@intrinsic
 def where(typing_context: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     result = chosen if isinstance(chosen, VectorType) else otherwise
 
