@@ -33,7 +33,7 @@ from purrceptron_numba.kernels.limb_product import limb_product
 from purrceptron_numba.kernels.losses import loss_stages, penalty_stages
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.sparse import sparse_gradient
-from purrceptron_numba.kernels.thin import dot_products, outer_products
+from purrceptron_numba.kernels.thin import bias_gradient, dot_products, outer_products, weighted_sums
 from purrceptron_numba.kernels.updates import Rule, make_updates
 from purrceptron_numba.runtime.memory import aligned_zeros
 from purrceptron_numba.runtime.program import Program
@@ -168,7 +168,7 @@ class NumbaBackend(Backend):
         )
         if out.bias is not None:
             sink = make_epilogue(self.dtype)
-            self._queue += elementwise.bias_gradient(self._resources, delta, sink, out.bias[np.newaxis])
+            self._queue += bias_gradient(self._resources, delta, sink, out.bias[np.newaxis])
 
     def loss(
         self,
@@ -229,13 +229,14 @@ class NumbaBackend(Backend):
     def _gradient(self, gradient: Gradient, sinks: list[Sink], out: list[Buffer]) -> list[list[Stage]]:
         """Return a job for the weights' gradient, and one for that of any biases."""
         layer, inputs, delta, accumulate = gradient
-        product = self._pixel_gradient if layer.pixels else self._float_gradient
-        offset = self._offset(layer.offset)
         weights, *biases = (sink._replace(accumulate=accumulate) for sink in sinks)
-        return [
-            product(inputs, offset, delta, weights._replace(scale=float(layer.scale)), out[0]),
-            *(elementwise.bias_gradient(self._resources, delta, bias, out[1]) for bias in biases),
-        ]
+        weights = weights._replace(scale=float(layer.scale))
+        if len(layer.weights) <= FEW and not layer.pixels and layer.offset is None:
+            job = weighted_sums(self._resources, inputs, delta, weights, out[0])
+        else:
+            product = self._pixel_gradient if layer.pixels else self._float_gradient
+            job = product(inputs, self._offset(layer.offset), delta, weights, out[0])
+        return [job, *(bias_gradient(self._resources, delta, bias, out[1]) for bias in biases)]
 
     def _update(self, rule: Rule, parameters: Parameters, gradient: Buffer, moments: list[Buffer]) -> None:
         """Update each layer from the sums of a gradient that was put off, or else from the stored one."""

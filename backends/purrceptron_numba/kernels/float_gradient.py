@@ -31,7 +31,8 @@ def float_gradient(
 ) -> list[Stage]:
     sizes = {Side.UNITS: len(out), Side.INPUTS: out.shape[1], Side.SAMPLES: len(delta)}
     tile, cycles = resources.tile(kind, out.shape), resources.cycles(kind, out.shape, len(delta))
-    tasks, grid = resources.plan_product(sizes, (tile.rows, LANES), cycles, resources.gradient_block(kind))
+    largest = resources.gradient_block(kind, FLOAT_DEPTH)
+    tasks, grid = resources.plan_product(sizes, (tile.rows, LANES), cycles, largest)
     words = min(FLOAT_DEPTH, divide_up(grid.depth.block, kind.terms))
     count, units = divide_up(grid.columns.block, tile.width), round_up(grid.rows.block, LANES)
     scratch = (
@@ -79,15 +80,15 @@ def _gradient(
         pack_across(inputs[start:stop, left:right], offset[left:right], tile.terms, panels[:count, :words])
         pack_columns(delta[start:stop, top:bottom], offset[:0], tile.terms, staged, deltas)
         if start == first:
-            sort_units(deltas[: bottom - top], words, strips)
+            sort_units(deltas[: bottom - top], words, tile.rows, strips)
         keep(wishes, 0)
         wish(wishes, delta[stop : min(stop + step, last), top:bottom])
         operands = wish_for_next(wishes, inputs[first:last], stop - first, step, left, right)
         for place in range(0, len(order), tile.rows):
             units, end = order[place : place + tile.rows], place + tile.rows
-            if stop == last:
+            if stop == last and place % (2 * tile.rows) == 0:
                 operands = keep(wishes, operands)
-                anticipate_strip(sink, wishes, order[end : end + tile.rows], top, left, result)
+                anticipate_strip(sink, wishes, order[end + tile.rows : end + 3 * tile.rows], top, left, result)
             steps = strips.steps[: take_strip(deltas, 1, units, words, strips)]
             a, strip = strips.rows[: len(units)], sums[place if last - first > step else 0 :]
             for number in range(count):

@@ -19,7 +19,7 @@ from purrceptron_numba.kernels.grid import (
 )
 from purrceptron_numba.kernels.packing import pack_across, pack_along, pack_transposed, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
-from purrceptron_numba.kernels.zeros import list_steps, scratch_steps
+from purrceptron_numba.kernels.zeros import list_steps, scratch_steps, shows_zeros
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.access import load_first, prefetch_block
@@ -135,11 +135,13 @@ def _multiply(
 ) -> bool:
     """Zero times NaN is NaN. So skip nothing until the panel's sums show it to be `finite`, and return that."""
     if fresh:
-        work.counts[number] = list_steps(a, work.steps[number])
-    if finite:
+        work.counts[number] = list_steps(a, work.steps[number]) if shows_zeros(a[0]) else len(panel)
+    if finite and work.counts[number] < len(panel):
         multiply(tile, a, work.steps[number, : work.counts[number]], panel, sums, add, work.wishes)
         return True
     multiply(tile, a, EVERY_STEP[: len(panel)], panel, sums, add, work.wishes)
+    if finite:
+        return True
     zeros = convert(0, sums.dtype)
     for j in range(0, panel.shape[1], LANES):
         zeros += load_first(sums, (0, j), panel.shape[1] - j) * 0

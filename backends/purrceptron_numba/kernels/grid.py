@@ -19,12 +19,13 @@ FLOAT_DEPTH = 256  # words that a float tile sums in one go: its panel of b fill
 LIMB_DEPTH = 512  # terms that share a scale. Their sum stays below 2²⁴, which a float32 holds exactly
 DOT_DEPTH = 2_048  # terms that one dot product sums, before its lanes are added
 SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-level cache
+SORTED_WORDS = 32  # a shallower gradient waits for memory, which is faster in order
 FEW = 4  # so few rows or units do not repay packing, and get plain loops
 
 # The largest (rows, columns) of a task. Its operands and sums stay in the second-level cache.
-PRODUCT_BLOCK, PIXEL_PRODUCT_BLOCK = (1_024, 512), (1_024, 128)
+PRODUCT_BLOCK, PIXEL_PRODUCT_BLOCK = (1_024, 512), (2_048, 128)
 SPARSE_BLOCK, LAYERS_BLOCK = (128, 384), (32, 512)
-GRADIENT_ROWS, GRADIENT_VECTORS = 512, 32  # processors with narrower vectors have smaller caches
+GRADIENT_ROWS, GRADIENT_VECTORS, PANEL_VECTORS = 512, 64, 8_192  # narrower vectors come with smaller caches
 
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
 CACHED_VALUES = 2**13  # a result this small is still in cache from the last step

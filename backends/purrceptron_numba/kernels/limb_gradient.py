@@ -59,7 +59,8 @@ def limb_gradient(
     sizes = {Side.UNITS: units, Side.INPUTS: out.shape[1], Side.SAMPLES: samples}
     cycles = resources.cycles(kind, shape, samples)
     grain = (strip // len(limbs), LANES)
-    tasks, grid = resources.plan_product(sizes, grain, cycles, resources.gradient_block(kind))
+    largest = resources.gradient_block(kind, LIMB_DEPTH // 4)
+    tasks, grid = resources.plan_product(sizes, grain, cycles, largest)
 
     blocks = cut(samples, LANES, grid.depth.parts * divide_up(grid.depth.block, LIMB_DEPTH))
     digits = resources.temporary(
@@ -133,12 +134,12 @@ def _gradient(
             deltas.terms[block, top:],
         )
         if start == first:
-            sort_units(digits[:: len(limbs)], words, strips)
+            sort_units(digits[:: len(limbs)], words, strip, strips)
         for place in range(0, len(order), strip):
             units = order[place : place + strip]
-            if stop == last:
+            if stop == last and place % (2 * strip) == 0:
                 operands = keep(wishes, operands)
-                anticipate_strip(sink, wishes, order[place + strip : place + 2 * strip], top, left, result)
+                anticipate_strip(sink, wishes, order[place + 2 * strip : place + 4 * strip], top, left, result)
             steps = strips.steps[: take_strip(digits, len(limbs), units, words, strips)]
             a = strips.rows[: len(limbs) * len(units)]
             for row in range(0, len(a), tile.rows):

@@ -10,6 +10,7 @@ from purrceptron_numba.kernels.grid import (
     LIMB_DEPTH,
     PIXEL_PRODUCT_BLOCK,
     SAMPLES_AHEAD,
+    Axis,
     Grid,
     Side,
     divide_up,
@@ -33,6 +34,13 @@ ROUGH_ERROR, ROUGH_SIDE, ROUGH_LIGHT = 8e-3, 32, 64 * 255
 GLANCE = 256  # pixels, which hold that much light in most photos
 
 
+class Rough(NamedTuple):
+    """One limb, and for each span of the samples whether all of them hold enough light for that."""
+
+    limbs: Limbs
+    lit: Buffer
+
+
 class Work(NamedTuple):
     """A group of units over a block of inputs. A row of `panel` holds their lowest limbs, then their next."""
 
@@ -54,8 +62,12 @@ def limb_product(
     out: Buffer,
 ) -> list[Stage]:
     # Centred inputs are often whitened next, and then their sums cancel far more than one limb allows.
-    rough = (0,) if len(limbs) == 2 and min(out.shape) >= ROUGH_SIDE and not len(offset) else None
-    kind, count = Multiply.PIXELS_BY_LIMBS, len(rough or limbs)
+    rough, looking = None, []
+    if len(limbs) == 2 and min(out.shape) >= ROUGH_SIDE and not len(offset):
+        tasks, spans = resources.spans(len(pixels), GLANCE * len(pixels), grain=1)
+        rough = Rough((0,), resources.temporary("lit", (spans.parts,), np.int64))
+        looking = [_find_light(tasks, spans, pixels, rough.lit)]
+    kind, count = Multiply.PIXELS_BY_LIMBS, 1 if rough else len(limbs)
     tile = resources.tile(kind, out.shape, count)
     cycles = resources.cycles(kind, (len(out), count * len(weights)), pixels.shape[1])
     sizes = {Side.SAMPLES: len(out), Side.UNITS: len(weights), Side.INPUTS: pixels.shape[1]}
@@ -73,7 +85,7 @@ def limb_product(
     def stage(epilogue: Epilogue, out: Buffer) -> Stage:
         return _product(tasks, grid, tile, limbs, rough, pixels, offset, weights, epilogue, out, work, totals)
 
-    return into(epilogue, out, stage, grid.depth, resources)
+    return looking + into(epilogue, out, stage, grid.depth, resources)
 
 
 @kernel
@@ -82,7 +94,7 @@ def _product(
     grid: Grid,
     tile: Tile,
     limbs: Limbs,
-    rough: Limbs | None,
+    rough: Rough | None,
     pixels: Buffer,
     offset: Buffer,
     weights: Buffer,
@@ -94,7 +106,7 @@ def _product(
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
     group, mine = grid.columns.grain, weights[left:right, :last]
-    lit = rough is not None and _is_lit(pixels[:, first:last])
+    lit = rough is not None and rough.lit.all()
     for start in range(first, last, LIMB_DEPTH):
         stop = min(start + LIMB_DEPTH, last)
         a, means = pixels[top:bottom, start:stop], offset[start:stop]
@@ -105,14 +117,20 @@ def _product(
             block = mine[unit : unit + group, start:stop]
             cell = totals[:, unit : unit + len(block)]
             if rough is not None:  # noqa: SIM102 (Numba prunes only a plain test for None)
-                if lit and _split_group(rough, block, means, work) < ROUGH_ERROR**2:
-                    _multiply_group(tile, rough, a, work, cell, start > first)
+                if lit and _split_group(rough.limbs, block, means, work) < ROUGH_ERROR**2:
+                    _multiply_group(tile, rough.limbs, a, work, cell, start > first)
                     continue
             units = tile.width // len(limbs)
             for u in range(0, len(block), units):
                 _split_group(limbs, block[u : u + units], means, work)
                 _multiply_group(tile, limbs, a, work, cell[:, u : u + units], start > first)
     finish(epilogue, totals, top, left, out[layer, top:bottom, left:right])
+
+
+@kernel
+def _find_light(task: int, spans: Axis, pixels: Buffer, lit: Buffer) -> None:
+    top, bottom = part(spans, task)
+    lit[task] = _is_lit(pixels[top:bottom])
 
 
 @inline

@@ -12,6 +12,7 @@ from purrceptron_numba.kernels.grid import (
     GRADIENT_ROWS,
     GRADIENT_VECTORS,
     ONE_BLOCK,
+    PANEL_VECTORS,
     Axis,
     Grid,
     Pair,
@@ -46,8 +47,10 @@ class Resources:
         (rows, columns), words = shape, depth / kind.terms
         return rows * divide_up(columns, lanes) * words / 2 + (rows * columns + (rows + columns) * words) / 4
 
-    def gradient_block(self, kind: Multiply) -> Pair:
-        return GRADIENT_ROWS, GRADIENT_VECTORS * self.target.vector_bytes // kind.sum.itemsize
+    def gradient_block(self, kind: Multiply, words: int) -> Pair:
+        """Its inputs are packed so many words deep."""
+        vectors = min(GRADIENT_VECTORS, PANEL_VECTORS // words)
+        return GRADIENT_ROWS, vectors * self.target.vector_bytes // kind.sum.itemsize
 
     def plan(
         self, shape: Pair, grain: Pair, cycles: float, largest: Pair, by_rows: bool | None = None

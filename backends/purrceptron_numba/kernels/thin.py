@@ -1,14 +1,18 @@
 """Products with a few samples or a few units, which would not repay packing and would leave a tile idle."""
 
+import numpy as np
+
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.epilogue import Epilogue, finish, into
-from purrceptron_numba.kernels.grid import DOT_DEPTH, FEW, PRODUCT_BLOCK, Grid, Side, locate, part
+from purrceptron_numba.kernels.epilogue import Epilogue, Sink, finish, into
+from purrceptron_numba.kernels.grid import DOT_DEPTH, FEW, PRODUCT_BLOCK, Grid, Side, locate, part, round_up
 from purrceptron_numba.kernels.packing import pack_along
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
-from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
+from purrceptron_numba.runtime.stage import Scratch, Stage, Strided, kernel
 from purrceptron_numba.simd.access import load, load_first, load_whole, store_whole
 from purrceptron_numba.simd.vector import LANES, sum_lanes
+
+RUN = 8  # samples that are summed before they join a long sum, which is in float64
 
 
 def dot_products(
@@ -101,3 +105,48 @@ def _outer(
                     term = load_first(weights, (unit, left + j), right - left - j) * factor
                     store_whole(sums, (i, j), term + load_whole(sums, (i, j)) if unit else term)
         finish(epilogue, sums, row, left, result)
+
+
+def weighted_sums(
+    resources: Resources, inputs: Buffer, delta: Buffer, sink: Sink, out: Buffer
+) -> list[Stage]:
+    """The weight gradient of a few units."""
+    sizes = {Side.UNITS: len(out), Side.INPUTS: out.shape[1], Side.SAMPLES: len(delta)}
+    tasks, grid = resources.plan_product(sizes, (len(out), LANES), len(out) * inputs.size / 2, out.shape)
+    sums = Scratch((len(out), round_up(grid.columns.block, LANES)), np.float64)
+
+    def stage(sink: Sink, out: Buffer) -> Stage:
+        return _weighted_sums(tasks, grid, inputs, Strided(delta), sink, out, sums)
+
+    return into(sink, out, stage, grid.depth, resources)
+
+
+def bias_gradient(resources: Resources, delta: Buffer, sink: Sink, out: Buffer) -> list[Stage]:
+    """A bias is a weight whose input is always 1. `out` is (1, units)."""
+    return weighted_sums(resources, delta, np.broadcast_to(out.dtype.type(1), (len(delta), 1)), sink, out)
+
+
+@kernel
+def _weighted_sums(
+    task: int, grid: Grid, inputs: Buffer, delta: Buffer, sink: Sink, out: Buffer, sums: Buffer
+) -> None:
+    _, _, left, right, layer = locate(grid, task)
+    first, last = part(grid.depth, layer)
+    whole, rest = divmod(right - left, LANES)
+    sums[:] = 0
+    for start in range(first, last, RUN):
+        rows, factors = inputs[start : min(start + RUN, last), left:right], delta[start:]
+        for unit in range(len(sums)):
+            for j in range(0, whole * LANES, LANES):
+                _add_run(rows, factors[:, unit], j, LANES, sums[unit])
+            if rest:
+                _add_run(rows, factors[:, unit], whole * LANES, rest, sums[unit])
+    finish(sink, sums, 0, left, out[layer, :, left:right])
+
+
+@inline
+def _add_run(rows: Buffer, factors: Buffer, j: int, count: int, sums: Buffer) -> None:
+    run = load_first(rows, (0, j), count) * factors[0]
+    for i in range(1, len(rows)):
+        run += load_first(rows, (i, j), count) * factors[i]
+    store_whole(sums, j, load_whole(sums, j) + run)

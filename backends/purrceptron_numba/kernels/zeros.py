@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike
 
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.epilogue import Sink, anticipate, finish
-from purrceptron_numba.kernels.grid import round_up
+from purrceptron_numba.kernels.grid import SORTED_WORDS, round_up
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch
-from purrceptron_numba.simd.access import load_first, load_whole, store_whole
+from purrceptron_numba.simd.access import load, load_first, load_whole, store_whole
 from purrceptron_numba.simd.tiles import EVERY_STEP
 from purrceptron_numba.simd.vector import LANES, Vector, bits, compress, count_true, lane_numbers
 
@@ -50,9 +50,19 @@ def list_steps(rows: Buffer, steps: Buffer) -> int:
 
 
 @inline
-def sort_units(rows: Buffer, words: int, strips: Strips) -> None:
-    """Order the rows, those with the fewest zeros first. Rows are padded to whole vectors."""
+def shows_zeros(row: Buffer) -> bool:
+    """A glance, which spares dense inputs their lists."""
+    return bool(count_true(bits(load(row, 0)) > 0) < min(len(row), LANES))
+
+
+@inline
+def sort_units(rows: Buffer, words: int, strip: int, strips: Strips) -> None:
+    """Order the rows by their zeros, so that strips are alike. Rows are padded to whole vectors."""
     counts, places = strips.counts, strips.places
+    if words < SORTED_WORDS:
+        for unit in range(len(rows)):
+            strips.order[unit] = unit
+        return
     places[: words + 2] = 0
     for unit in range(len(rows)):
         zeros = words
@@ -62,9 +72,13 @@ def sort_units(rows: Buffer, words: int, strips: Strips) -> None:
         places[zeros + 1] += 1
     for zeros in range(words):
         places[zeros + 1] += places[zeros]
+    whole = len(rows) // strip
     for unit in range(len(rows)):
-        strips.order[places[counts[unit]]] = unit
+        number, place = divmod(places[counts[unit]], strip)
         places[counts[unit]] += 1
+        if number < whole:
+            number = min(2 * number, 2 * (whole - number) - 1)
+        strips.order[number * strip + place] = unit
 
 
 @inline

@@ -102,7 +102,7 @@ def generate(builder: Any, design: Design, vectors: int, *arguments: Any) -> Non
     def vectors_at(base: Any) -> list[Any]:
         return [typed(offset(base, place, design.vector_bytes), vector) for place in range(vectors)]
 
-    steps, a, b, sums = (builder.inttoptr(address, BYTE.as_pointer()) for address in (steps, a, b, sums))
+    a, b, sums = (builder.inttoptr(address, BYTE.as_pointer()) for address in (a, b, sums))
     a_step = design.multiply.word.itemsize
     # Rows past the last one repeat the first, so an edge needs no tile of its own.
     a_rows = [
@@ -111,8 +111,8 @@ def generate(builder: Any, design: Design, vectors: int, *arguments: Any) -> Non
     ]
     cells = [[cgutils.alloca_once_value(builder, vector(None)) for _ in range(vectors)] for _ in a_rows]
 
-    with _loop(builder, depth, wishes, b) as turn:
-        step = builder.zext(builder.load(offset(steps, turn, 1)), number)
+    with _loop(builder, steps, builder.add(steps, depth), wishes, b) as turn:
+        step = builder.zext(builder.load(builder.inttoptr(turn, a.type)), number)
         if design.rows > 1:  # fetch the next tile's rows of a, one of them at each step
             ahead = builder.add(builder.and_(turn, number(7)), number(design.rows))
             fetch(builder, offset(offset(a, ahead, a_row), step, a_step))
@@ -146,22 +146,23 @@ def _finish_row(builder: Any, sums: list[Any]) -> None:
 
 
 @contextmanager
-def _loop(builder: Any, depth: Any, wishes: Any, cached: Any) -> Iterator[Any]:
-    """A loop over the depth. Each step asks for a line of the wishes or, once they are done, of `cached`."""
-    number = depth.type
-    done = cgutils.alloca_once_value(builder, number(0))
+def _loop(builder: Any, first: Any, last: Any, wishes: Any, cached: Any) -> Iterator[Any]:
+    """A loop over a range. Each turn asks for a line of the wishes or, once they are done, of `cached`."""
+    number = first.type
+    done = cgutils.alloca_once_value(builder, first)
     test, run, end = (builder.append_basic_block(name) for name in ("test", "run", "end"))
     builder.branch(test)
     builder.position_at_end(test)
     start = builder.load(done)
-    builder.cbranch(builder.icmp_signed("<", start, depth), run, end)
+    builder.cbranch(builder.icmp_signed("<", start, last), run, end)
     builder.position_at_end(run)
-    address, steps = emit_take(builder, wishes, builder.sub(depth, start), builder.ptrtoint(cached, number))
-    with cgutils.for_range(builder, steps) as loop:
-        line = builder.add(address, builder.mul(loop.index, number(CACHE_LINE)))
+    address, turns = emit_take(builder, wishes, builder.sub(last, start), builder.ptrtoint(cached, number))
+    stop = builder.add(start, turns)
+    with cgutils.for_range(builder, stop, start) as loop:
+        line = builder.add(address, builder.mul(builder.sub(loop.index, start), number(CACHE_LINE)))
         fetch(builder, builder.inttoptr(line, cached.type))
-        yield builder.add(start, loop.index)
-    builder.store(builder.add(start, steps), done)
+        yield loop.index
+    builder.store(stop, done)
     builder.branch(test)
     builder.position_at_end(end)
 
