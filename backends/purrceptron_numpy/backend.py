@@ -21,8 +21,8 @@ from purrceptron.contract import (
 )
 from purrceptron_numpy.functions import LOSSES, activate, chain
 
-CHUNK_VALUES = 2**24  # of a chunk's inputs and activations together. BLAS is slower on fewer rows
-UPDATE_BLOCK = 2**15  # an update makes a dozen passes, so it goes in blocks that stay in cache
+CHUNK_VALUES = 2**25  # of a chunk's inputs and activations together. BLAS is slower on fewer rows
+UPDATE_BLOCK = 2**16  # an update makes a dozen passes, so it goes in blocks that stay in cache
 
 # Divergence is reported from the loss. NumPy's own warnings would only repeat it, and some BLAS
 # libraries raise false ones.
@@ -151,11 +151,15 @@ class NumpyBackend(Backend):
         for block, (rate, l2, shrink, epsilon) in _blocks(parameters.layout, schedule, step):
             w, m, v = parameters.values[block], mean[block], square[block]
             g = gradient[block] + l2 * w if l2 else gradient[block]
-            m += (1 - betas[0]) * (g - m)
-            v += (1 - betas[1]) * (g * g - v)
+            # One temporary serves all three lines of Adam: new ones would not be in cache.
+            t = g - m
+            m += np.multiply(t, 1 - betas[0], out=t)  # m += (1 − β₁)·(g − m)
+            np.subtract(np.square(g, out=t), v, out=t)
+            v += np.multiply(t, 1 - betas[1], out=t)  # v += (1 − β₂)·(g² − v)
+            np.divide(m, np.add(np.sqrt(v, out=t), epsilon, out=t), out=t)
             if shrink != 1:
                 w *= shrink
-            w -= rate * m / (np.sqrt(v) + epsilon)
+            w -= np.multiply(t, rate, out=t)  # w −= rate·m / (√v + ε)
 
     def gather(self, held: HostArray, picks: Buffer, step: Buffer, out: Buffer) -> None:
         self._converted = None
