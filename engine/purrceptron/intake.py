@@ -34,14 +34,13 @@ class Intake:
     def prepare(self, x: HostArray) -> HostArray:
         """Return (samples, height, width, channels). Features that are no images stand as channels."""
         samples = x.reshape(len(x), *self._image_shape)
-        if self.mean is None and self.reduction == 1:
-            return samples
+        if self.mean is None or self.spread is None:
+            return _reduce(samples, self.reduction) if self.reduction > 1 else samples
         with np.errstate(all="ignore"):  # an overflow shows in the logits or the loss, with advice
-            if self.mean is None or self.spread is None:
-                return _reduce(samples, self.reduction)
             return np.asarray(((samples - self.mean) / self.spread).astype(x.dtype, copy=False))
 
 
+@np.errstate(all="ignore")
 def _reduce(images: HostArray, factor: int) -> HostArray:
     """Rows and columns that do not fill a square are dropped. Pixels are rounded, with halves going up."""
     count, height, width, channels = images.shape

@@ -23,8 +23,7 @@ class Feed:
     def __init__(self, backend: Backend, stack: Stack, rows: int) -> None:
         self.backend = backend
         self.dtype = np.dtype(np.uint8) if stack.encoding.pixels else backend.dtype
-        self._batch_shape = (rows, *stack.window)
-        self._batch: Buffer | None = None
+        self._window = stack.window
         self._projection = None
         if stack.projection is not None:
             components, features = stack.projection.shape
@@ -32,11 +31,9 @@ class Feed:
             (self._projection,) = backend.parameters(layout, stack.projection.ravel(), stack.encoding).layers
             self._projected = backend.zeros((rows, components), backend.dtype)
 
-    def reserve_batch(self) -> Buffer:
-        """The buffer that `picked` fills. The first call allocates it, so it must precede any capture."""
-        if self._batch is None:
-            self._batch = self.backend.zeros(self._batch_shape, self.dtype)
-        return self._batch
+    def make_batch(self, rows: int) -> Buffer:
+        """Room for this many windows."""
+        return self.backend.zeros((rows, *self._window), self.dtype)
 
     def cast(self, samples: HostArray) -> HostArray:
         if samples.dtype == self.dtype:
@@ -51,13 +48,8 @@ class Feed:
         """These samples, whole and in place."""
         return self.project(self.backend.rows(held, start, stop))
 
-    def picked(self, held: Any, picks: Buffer, step: Buffer) -> Buffer:
-        """The windows that the step table `picks` names."""
-        batch = self.reserve_batch()[: picks.shape[1]]
-        self.backend.gather(held, picks, step, batch)
-        return self.project(batch.reshape(len(batch), -1))
-
-    def project(self, x: Buffer) -> Buffer:
+    def project(self, batch: Buffer) -> Buffer:
+        x = batch.reshape(len(batch), -1)
         if self._projection is None:
             return x
         projected = self._projected[: len(x)]

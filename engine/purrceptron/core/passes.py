@@ -20,22 +20,19 @@ class Forward:
         self._outputs = self._allocate()
         self._kept: list[Buffer] = []
 
-    def forward(self, x: Buffer, dropout: Dropout | None = None) -> list[Buffer]:
-        """Return each layer's input, and last the logits."""
+    def forward(self, x: Buffer, dropout: Dropout | None = None, logits: Buffer | None = None) -> list[Buffer]:
+        """Return each layer's input, and last the logits, for which the caller may bring a buffer."""
         rows, last = len(x), len(self.layers) - 1
         a = [x]
         for l, layer in enumerate(self.layers):
             # A[l+1] = g(A[l]·W[l]ᵀ + b[l]); the last layer's g is part of the loss
             g = self.activation if l < last else Activation.IDENTITY
-            a.append(self._outputs[l][:rows])
+            a.append(self._outputs[l][:rows] if l < last or logits is None else logits)
             self.backend.layer_forward(layer, a[l], g, a[l + 1])
             if dropout and l < last:
                 a[l + 1] = self._kept[l][:rows]
                 dropout(l, self._outputs[l][:rows], a[l + 1])
         return a
-
-    def logits(self, rows: int) -> Buffer:
-        return self._outputs[-1][:rows]
 
     def _allocate(self) -> list[Buffer]:
         return [self.backend.zeros(shape, self.backend.dtype) for shape in self._shapes]

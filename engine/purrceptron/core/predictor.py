@@ -10,7 +10,7 @@ from purrceptron.core.feed import Feed, make_picks
 from purrceptron.core.passes import Forward
 from purrceptron.core.stack import Stack
 
-MOST_ROWS = 8_192
+MOST_ROWS, BLOCK_CHUNKS = 8_192, 4
 COPIED_BYTES = 2**22  # copying this much into place takes about as long as making a pass's calls
 
 
@@ -27,7 +27,7 @@ class Predictor:
             self._rows, COPIED_BYTES // (math.prod(stack.window) * self._feed.dtype.itemsize)
         )
         self._captured: dict[int, _Captured] = {}
-        self._batches: dict[int, Buffer] = {}
+        self._rooms: dict[int, tuple[Buffer, Buffer]] = {}
         self._step = backend.zeros((1,), np.int64)
         self._lock = threading.Lock()
 
@@ -42,7 +42,7 @@ class Predictor:
                 return captured.logits(rows)
             logits = np.empty((len(samples), self._stack.layout.widths[-1]), self.backend.dtype)
             # Floats may need a cast, and a card an upload. A block at a time keeps both small.
-            block = 4 * self._rows
+            block = BLOCK_CHUNKS * self._rows
             for start in range(0, len(samples), block):
                 part = samples[start : start + block]
                 logits[start : start + block] = (
@@ -51,9 +51,11 @@ class Predictor:
             return logits
 
     def _whole(self, samples: HostArray) -> HostArray:
-        held, starts = self._feed.hold(samples), range(0, len(samples), self._rows)
-        chunks = (self._feed.stored(held, start, min(start + self._rows, len(samples))) for start in starts)
-        return np.concatenate([self.backend.read(self._passes.forward(chunk)[-1]) for chunk in chunks])
+        held, logits = self._feed.hold(samples), self._make_logits(len(samples))
+        for start in range(0, len(samples), self._rows):
+            stop = min(start + self._rows, len(samples))
+            self._passes.forward(self._feed.stored(held, start, stop), logits=logits[start:stop])
+        return self.backend.read(logits)
 
     def _viewed(self, samples: HostArray, views: HostArray) -> HostArray:
         backend, held, count = self.backend, self._feed.hold(samples), len(samples)
@@ -73,21 +75,24 @@ class Predictor:
         size = min(rows + -rows % grain, self._rows)
         if size not in self._captured:
             room = min(1 << (size - 1).bit_length(), self._rows)
-            if room not in self._batches:
-                self._batches[room] = self.backend.zeros((room, *self._stack.window), self._feed.dtype)
-            self._captured[size] = _Captured(self._feed, self._passes, self._batches[room][:size])
+            if room not in self._rooms:
+                self._rooms[room] = self._feed.make_batch(room), self._make_logits(room)
+            batch, logits = self._rooms[room]
+            self._captured[size] = _Captured(self._feed, self._passes, batch[:size], logits[:size])
         return self._captured[size]
+
+    def _make_logits(self, rows: int) -> Buffer:
+        return self.backend.zeros((rows, self._stack.layout.widths[-1]), self.backend.dtype)
 
 
 class _Captured:
     """The forward pass on whatever `batch` holds. For a few rows, its calls cost more than its sums."""
 
-    def __init__(self, feed: Feed, passes: Forward, batch: Buffer) -> None:
-        self.batch, self._backend = batch, feed.backend
-        self._logits = passes.logits(len(batch))
+    def __init__(self, feed: Feed, passes: Forward, batch: Buffer, logits: Buffer) -> None:
+        self.batch, self._logits, self._backend = batch, logits, feed.backend
 
         def calls() -> None:
-            passes.forward(feed.project(batch.reshape(len(batch), -1)))
+            passes.forward(feed.project(batch), logits=logits)
 
         self._replay = feed.backend.capture(calls)
 

@@ -48,8 +48,7 @@ class Step:
 
         self.parameters = stack.place(backend)
         self.feed = Feed(backend, stack, self.chunk_rows)
-        if method.picked:
-            self.feed.reserve_batch()
+        self.batch = self.feed.make_batch(self.chunk_rows if method.picked else 0)
         self.passes = Backward(
             backend, self.parameters, stack.activation, self.chunk_rows, method.dropout > 0
         )
@@ -105,9 +104,11 @@ class Step:
         return self.feed.hold(samples)
 
     def _inputs(self, start: int, stop: int) -> Buffer:
-        if self.method.picked:
-            return self.feed.picked(self.samples, self.picks[:, start:stop], self.number)
-        return self.feed.stored(self.samples, start, stop)
+        if not self.method.picked:
+            return self.feed.stored(self.samples, start, stop)
+        batch = self.batch[: stop - start]
+        self.backend.gather(self.samples, self.picks[:, start:stop], self.number, batch)
+        return self.feed.project(batch)
 
     def _dropout(self, start: int, layer: int, values: Buffer, out: Buffer) -> None:
         """Keyed on seed, layer, step and place in the batch, so the backward pass finds the same mask."""

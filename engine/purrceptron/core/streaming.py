@@ -45,4 +45,4 @@ class StreamedStep(Step):
         return samples
 
     def _inputs(self, start: int, stop: int) -> Buffer:
-        return self.feed.reserve_batch()[: stop - start].reshape(stop - start, -1)
+        return self.batch[: stop - start].reshape(stop - start, -1)
