@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -32,6 +32,7 @@ from purrceptron_numba.kernels.limb_gradient import limb_gradient
 from purrceptron_numba.kernels.limb_product import limb_product
 from purrceptron_numba.kernels.losses import loss_stages, penalty_stages
 from purrceptron_numba.kernels.resources import Resources
+from purrceptron_numba.kernels.short_product import short_product
 from purrceptron_numba.kernels.sparse import sparse_gradient
 from purrceptron_numba.kernels.thin import bias_gradient, dot_products, outer_products, weighted_sums
 from purrceptron_numba.kernels.updates import Rule, make_updates
@@ -44,6 +45,8 @@ from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.vector import LANES
 
 FUSED = (Activation.IDENTITY, Activation.RELU)
+
+Product: TypeAlias = Callable[..., list[Stage]]
 
 
 class Gradient(NamedTuple):
@@ -67,13 +70,14 @@ class NumbaBackend(Backend):
         kind = Multiply.BFLOAT16 if rounded else exact
         self._float_product = partial(float_product, self._resources, kind)
         self._float_gradient = partial(float_gradient, self._resources, kind)
-        self._limbs = (0, 1) if precision == "mixed" else (0, 1, 2)
-        self._has_limbs = self.target.byte_products and precision != "float64"
-        self._pixel_gradient = (
-            partial(limb_gradient, self._resources, self._limbs)
-            if self._has_limbs
-            else partial(sparse_gradient, self._resources, exact)
-        )
+        self._integer_product: Product | None = None
+        self._pixel_gradient: Product = partial(sparse_gradient, self._resources, exact)
+        if self.target.byte_products and precision != "float64":
+            limbs = (0, 1) if precision == "mixed" else (0, 1, 2)
+            self._integer_product = partial(limb_product, self._resources, limbs)
+            self._pixel_gradient = partial(limb_gradient, self._resources, limbs)
+        elif self.target.short_products and precision == "mixed":
+            self._integer_product = partial(short_product, self._resources)
         self._queue: list[Stage] = []
         self._put_off: dict[Layer, Gradient] | None = None
 
@@ -128,13 +132,13 @@ class NumbaBackend(Backend):
 
     def layer_forward(self, layer: Layer, inputs: Buffer, activation: Activation, out: Buffer) -> None:
         epilogue = make_epilogue(self.dtype, layer.scale, layer.bias, relu=activation == Activation.RELU)
-        offset, limbs = self._offset(layer.offset), layer.pixels and self._has_limbs
-        if len(out) <= FEW or (len(layer.weights) <= FEW and not limbs and inputs.shape[1] >= 4 * LANES):
+        offset, in_integers = self._offset(layer.offset), self._integer_product if layer.pixels else None
+        if len(out) <= FEW or (
+            len(layer.weights) <= FEW and not in_integers and inputs.shape[1] >= 4 * LANES
+        ):
             self._queue += dot_products(self._resources, inputs, offset, layer.weights, epilogue, out)
-        elif limbs:
-            self._queue += limb_product(
-                self._resources, self._limbs, inputs, offset, layer.weights, epilogue, out
-            )
+        elif in_integers:
+            self._queue += in_integers(inputs, offset, layer.weights, epilogue, out)
         else:
             self._queue += self._float_product(inputs, offset, Factor(layer.weights, True), epilogue, out)
         if activation not in FUSED:

@@ -15,4 +15,5 @@ def backend_for(target):
 EMULATED = {
     "512 bits": Target("emulated VNNI BF16", 64, 32, byte_products=True, bfloat_products=True, emulated=True),
     "256 bits": Target("emulated VNNI", 32, 16, byte_products=True, emulated=True),
+    "16-bit products": Target("emulated AVX2", 32, 16, short_products=True, emulated=True),
 }

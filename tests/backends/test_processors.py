@@ -62,6 +62,7 @@ AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512vl,+avx512dq"
     [
         ("haswell", "", "avx2", "AVX2", "float32"),
         ("haswell", "", "avx2", "AVX2", "float64"),
+        ("haswell", "", "avx2", "AVX2", "mixed"),
         ("generic", "", "sse2", "portable 128-bit vectors", "float32"),
         ("haswell", f"{AVX2},+avxvnni", "avxvnni", "AVX2 VNNI", "float32"),
         ("haswell", AVX512, "avx512vl", "AVX-512", "float32"),
@@ -77,7 +78,7 @@ def test_a_lesser_processor(run_python, processor, features, needs, name, precis
 
 @pytest.mark.parametrize("precision", ["float32", "mixed"])
 @pytest.mark.parametrize("target", EMULATED)
-def test_emulated_byte_and_bfloat_products(target, precision):
+def test_emulated_products(target, precision):
     for case in CASES + LARGE_CASES:
         check(case, backend_for(EMULATED[target])(precision))
 
@@ -89,6 +90,7 @@ def test_emulated_byte_and_bfloat_products(target, precision):
         (f"{AVX512},+avx512vnni", "LIMBS_BY_PIXELS", 64, r"vpdpbusd\s.*zmm"),
         (f"{AVX512},+avx512bf16", "BFLOAT16", 64, r"vdpbf16ps\s.*zmm"),
         (f"{AVX2},+avxvnni", "PIXELS_BY_LIMBS", 32, r"\{vex\}\s+vpdpbusd\s.*ymm"),
+        (AVX2, "SHORTS", 32, r"vpmaddwd\s.*ymm"),
     ],
 )
 def test_the_real_instructions_compile(run_python, tmp_path, features, multiply, vector_bytes, instruction):

@@ -5,19 +5,19 @@ from purrceptron_numba.kernels.epilogue import Sink, into
 from purrceptron_numba.kernels.grid import FLOAT_DEPTH, Grid, Side, divide_up, locate, part, round_up
 from purrceptron_numba.kernels.packing import pack_across, pack_columns, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
-from purrceptron_numba.kernels.zeros import (
+from purrceptron_numba.kernels.strips import (
     Strips,
-    anticipate_strip,
+    anticipate_strips,
     finish_strip,
-    scratch_strips,
-    sort_units,
-    take_strip,
+    make_strips,
+    multiply_strip,
+    order_units,
 )
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import Tile, multiply
+from purrceptron_numba.simd.tiles import Tile
 from purrceptron_numba.simd.vector import LANES
-from purrceptron_numba.simd.wishes import WISHES, keep, wish, wish_for_next
+from purrceptron_numba.simd.wishes import keep, wish, wish_for_next
 
 
 def float_gradient(
@@ -37,13 +37,11 @@ def float_gradient(
     count, units = divide_up(grid.columns.block, tile.width), round_up(grid.rows.block, LANES)
     scratch = (
         scratch_panels(count, words, tile.width, kind.word),
-        scratch_panels(
-            1, LANES, units | LANES, kind.word
-        ),  # odd numbers of vectors spread over the cache's sets
+        # Transposing walks down these rows. An odd number of vectors spreads them over the cache's sets.
+        scratch_panels(1, LANES, units | LANES, kind.word),
         Scratch((units, round_up(words, LANES) | LANES), kind.word),
-        scratch_strips(units, tile.rows, words, kind.word),
+        make_strips(kind, grid.rows, 1, words),
         Scratch((grid.rows.block, count * tile.width), kind.sum),
-        WISHES,
     )
 
     def stage(sink: Sink, out: Buffer) -> Stage:
@@ -67,9 +65,7 @@ def _gradient(
     deltas: Buffer,
     strips: Strips,
     sums: Buffer,
-    wishes: Buffer,
 ) -> None:
-    """A tile goes along a strip of units, so that the sink gets long rows."""
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
     step, count = FLOAT_DEPTH * tile.terms, divide_up(right - left, tile.width)
@@ -80,21 +76,15 @@ def _gradient(
         pack_across(inputs[start:stop, left:right], offset[left:right], tile.terms, panels[:count, :words])
         pack_columns(delta[start:stop, top:bottom], offset[:0], tile.terms, staged, deltas)
         if start == first:
-            sort_units(deltas[: bottom - top], words, tile.rows, strips)
-        keep(wishes, 0)
-        wish(wishes, delta[stop : min(stop + step, last), top:bottom])
-        operands = wish_for_next(wishes, inputs[first:last], stop - first, step, left, right)
-        for place in range(0, len(order), tile.rows):
-            units, end = order[place : place + tile.rows], place + tile.rows
-            if stop == last and place % (2 * tile.rows) == 0:
-                operands = keep(wishes, operands)
-                anticipate_strip(sink, wishes, order[end + tile.rows : end + 3 * tile.rows], top, left, result)
-            steps = strips.steps[: take_strip(deltas, 1, units, words, strips)]
-            a, strip = strips.rows[: len(units)], sums[place if last - first > step else 0 :]
-            for number in range(count):
-                j = number * tile.width
-                multiply(
-                    tile, a, steps, panels[number, :, : right - left - j], strip[:, j:], start > first, wishes
-                )
+            order_units(strips, deltas, words, order)
+        keep(strips.wishes, 0)
+        wish(strips.wishes, delta[stop : min(stop + step, last), top:bottom])
+        operands = wish_for_next(strips.wishes, inputs[first:last], stop - first, step, left, right)
+        for place in range(0, len(order), strips.units):
+            units = order[place : place + strips.units]
+            cell = sums[place if last - first > step else 0 :, : right - left]
             if stop == last:
-                finish_strip(sink, strip, units, top, left, result)
+                operands = anticipate_strips(strips, sink, order, place, operands, top, left, result)
+            multiply_strip(strips, tile, deltas, units, words, panels, cell, start > first)
+            if stop == last:
+                finish_strip(sink, cell, units, top, left, result)

@@ -22,11 +22,13 @@ from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.zeros import list_steps, scratch_steps, shows_zeros
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load_first, prefetch_block
+from purrceptron_numba.simd.access import load, prefetch_block
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import EVERY_STEP, Tile, multiply
 from purrceptron_numba.simd.vector import LANES, convert, sum_lanes
 from purrceptron_numba.simd.wishes import WISHES, keep, wish
+
+UNLISTED = -1
 
 
 class Factor(NamedTuple):
@@ -39,7 +41,7 @@ class Factor(NamedTuple):
 class Work(NamedTuple):
     panels: Buffer
     rows: Buffer
-    steps: Buffer
+    steps: Buffer  # a list for each tile of rows
     counts: Buffer
     sums: Buffer
     wishes: Buffer
@@ -97,9 +99,10 @@ def _product(
     for start in range(first, last, step):
         stop = min(start + step, last)
         block = a[top:bottom, start:stop]
+        work.counts[:] = UNLISTED
         for column in range(left, right, tile.width):
             _pack_panel(tile, mine, b.transposed, start - first, column - left, offset[:0], work)
-            edge, finite = min(column + tile.width, right), False
+            edge, skips = min(column + tile.width, right), False
             panel = work.panels[0, : divide_up(stop - start, tile.terms), : edge - column]
             for number, i in enumerate(range(0, len(block), tile.rows)):
                 rows, row = block[i : i + tile.rows], top + i
@@ -108,43 +111,37 @@ def _product(
                     prefetch_block(result, True)
                     prefetch_block(epilogue.gate[row : row + len(rows), column:edge])
                 cell = work.sums[i:, column - left :] if last - first > step else work.sums[:, :]
-                add, fresh = start > first, column == left
                 if staged is None:
-                    finite = _multiply(tile, rows, number, fresh, panel, finite, cell, add, work)
+                    _multiply(tile, rows, number, skips, panel, cell, start > first, work)
                 else:
                     words = staged[i if right - left > tile.width else 0 :][: len(rows), : len(panel)]
-                    if fresh:
+                    if column == left:
                         pack_along(rows, offset[start:stop], tile.terms, words)
                         wish(wishes, block[i + tile.rows : i + 2 * tile.rows])
-                    finite = _multiply(tile, words, number, fresh, panel, finite, cell, add, work)
+                    _multiply(tile, words, number, skips, panel, cell, start > first, work)
+                if number == 0:  # zero times NaN is NaN, so the first tile takes all steps, and finds any
+                    skips = _is_finite(cell[0, : edge - column])
                 if stop == last:
                     finish(epilogue, cell, row, column, result)
 
 
 @inline
 def _multiply(
-    tile: Tile,
-    a: Buffer,
-    number: int,
-    fresh: bool,
-    panel: Buffer,
-    finite: bool,
-    sums: Buffer,
-    add: bool,
-    work: Work,
-) -> bool:
-    """Zero times NaN is NaN. So skip nothing until the panel's sums show it to be `finite`, and return that."""
-    if fresh:
+    tile: Tile, a: Buffer, number: int, skips: bool, panel: Buffer, sums: Buffer, add: bool, work: Work
+) -> None:
+    """A tile's steps are listed once, and serve for every panel."""
+    if skips and work.counts[number] == UNLISTED:
         work.counts[number] = list_steps(a, work.steps[number]) if shows_zeros(a[0]) else len(panel)
-    if finite and work.counts[number] < len(panel):
-        multiply(tile, a, work.steps[number, : work.counts[number]], panel, sums, add, work.wishes)
-        return True
-    multiply(tile, a, EVERY_STEP[: len(panel)], panel, sums, add, work.wishes)
-    if finite:
-        return True
-    zeros = convert(0, sums.dtype)
-    for j in range(0, panel.shape[1], LANES):
-        zeros += load_first(sums, (0, j), panel.shape[1] - j) * 0
+    count = work.counts[number] if skips else len(panel)
+    steps = work.steps[number, :count] if count < len(panel) else EVERY_STEP[:count]
+    multiply(tile, a, steps, panel, sums, add, work.wishes)
+
+
+@inline
+def _is_finite(values: Buffer) -> bool:
+    zeros = convert(0, values.dtype)
+    for j in range(0, len(values), LANES):
+        zeros += load(values, j) * 0
     return bool(sum_lanes(zeros) == 0)
 
 

@@ -24,8 +24,8 @@ FEW = 4  # so few rows or units do not repay packing, and get plain loops
 
 # The largest (rows, columns) of a task. Its operands and sums stay in the second-level cache.
 PRODUCT_BLOCK, PIXEL_PRODUCT_BLOCK = (1_024, 512), (2_048, 128)
-SPARSE_BLOCK, LAYERS_BLOCK = (128, 384), (32, 512)
-GRADIENT_ROWS, GRADIENT_VECTORS, PANEL_VECTORS = 512, 64, 8_192  # narrower vectors come with smaller caches
+SHORT_PRODUCT_BLOCK, SPARSE_BLOCK, LAYERS_BLOCK = (1_024, 96), (128, 384), (32, 512)
+GRADIENT_ROWS, GRADIENT_VECTORS, PANEL_VECTORS = 512, 64, 8_192  # narrow vectors come with small caches
 
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
 CACHED_VALUES = 2**13  # a result this small is still in cache from the last step

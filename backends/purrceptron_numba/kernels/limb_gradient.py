@@ -23,21 +23,21 @@ from purrceptron_numba.kernels.grid import (
 from purrceptron_numba.kernels.limbs import TERMS, Limbs, joined, split
 from purrceptron_numba.kernels.packing import pack_across, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
-from purrceptron_numba.kernels.zeros import (
+from purrceptron_numba.kernels.strips import (
     Strips,
-    anticipate_strip,
+    anticipate_strips,
     finish_strip,
-    scratch_strips,
-    sort_units,
-    take_strip,
+    make_strips,
+    multiply_strip,
+    order_units,
 )
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, Tasks, kernel
 from purrceptron_numba.simd.access import load, load_whole, store_whole, transpose
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import Tile, multiply
+from purrceptron_numba.simd.tiles import Tile
 from purrceptron_numba.simd.vector import LANES
-from purrceptron_numba.simd.wishes import WISHES, keep, wish_for_next
+from purrceptron_numba.simd.wishes import keep, wish_for_next
 
 
 class Deltas(NamedTuple):
@@ -71,10 +71,9 @@ def limb_gradient(
     count = divide_up(grid.columns.block, tile.width)
     scratch = (
         scratch_panels(count, blocks.block // 4, tile.width, np.int32),
-        scratch_strips(grid.rows.block, strip, blocks.block // 4, np.int32),
+        make_strips(kind, grid.rows, len(limbs), blocks.block // 4),
         Scratch((strip, count * tile.width + LANES), np.int32),
         Scratch((grid.rows.block, grid.columns.block), np.float32),
-        WISHES,
     )
 
     def stage(sink: Sink, out: Buffer) -> Stage:
@@ -114,39 +113,27 @@ def _gradient(
     strips: Strips,
     sums: Buffer,
     totals: Buffer,
-    wishes: Buffer,
 ) -> None:
-    """A tile's rows are the limbs of a few units. It goes along their strip, which is then joined."""
+    """A tile's rows are the limbs of a few units. Their sums are joined after each block of the samples."""
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
-    limbs, strip, count = deltas.limbs, grid.rows.grain, divide_up(right - left, tile.width)
+    limbs, count, blocks = deltas.limbs, divide_up(right - left, tile.width), deltas.blocks.parts
     result, order = out[layer, top:bottom, left:right], strips.order[: bottom - top]
-    for block in range(
-        layer * deltas.blocks.parts // len(out), (layer + 1) * deltas.blocks.parts // len(out)
-    ):
+    for block in range(layer * blocks // len(out), (layer + 1) * blocks // len(out)):
         start, stop = part(deltas.blocks, block)
+        digits, terms = deltas.digits[block, len(limbs) * top :], deltas.terms[block, top:]
         words = divide_up(stop - start, 4)
         pack_across(pixels[start:stop, left:right], offset, 4, panels[:count, :words])
-        keep(wishes, 0)
-        operands = wish_for_next(wishes, pixels[first:last], stop - first, stop - start, left, right)
-        digits, terms = (
-            deltas.digits[block, len(limbs) * top : len(limbs) * bottom],
-            deltas.terms[block, top:],
-        )
         if start == first:
-            sort_units(digits[:: len(limbs)], words, strip, strips)
-        for place in range(0, len(order), strip):
-            units = order[place : place + strip]
-            if stop == last and place % (2 * strip) == 0:
-                operands = keep(wishes, operands)
-                anticipate_strip(sink, wishes, order[place + 2 * strip : place + 4 * strip], top, left, result)
-            steps = strips.steps[: take_strip(digits, len(limbs), units, words, strips)]
-            a = strips.rows[: len(limbs) * len(units)]
-            for row in range(0, len(a), tile.rows):
-                for number in range(count):
-                    panel = panels[number, :, : right - left - number * tile.width]
-                    multiply(tile, a[row:], steps, panel, sums[row:, number * tile.width :], False, wishes)
+            order_units(strips, digits, words, order)
+        keep(strips.wishes, 0)
+        operands = wish_for_next(strips.wishes, pixels[first:last], stop - first, stop - start, left, right)
+        for place in range(0, len(order), strips.units):
+            units = order[place : place + strips.units]
             cell = totals[place if stop - start < last - first else 0 :, : right - left]
+            if stop == last:
+                operands = anticipate_strips(strips, sink, order, place, operands, top, left, result)
+            multiply_strip(strips, tile, digits, units, words, panels, sums[:, : right - left], False)
             _join(limbs, sums, units, terms, offset[left:right], cell, start > first)
             if stop == last:
                 finish_strip(sink, cell, units, top, left, result)

@@ -176,9 +176,8 @@ def _multiply_group(tile: Tile, limbs: Limbs, pixels: Buffer, work: Work, totals
                 work.last_words[i, 0] = 0
                 for byte in range(odd):
                     work.last_words[i, 0] |= a[i, 4 * whole + byte] << 8 * byte
-            multiply(
-                tile, work.last_words[: len(a)], EVERY_STEP[:1], panel[whole:], work.sums, True, work.wishes
-            )
+            rest = work.last_words[: len(a)]
+            multiply(tile, rest, EVERY_STEP[:1], panel[whole:], work.sums, True, work.wishes)
         for j in range(0, units, LANES):
             scale, centring = load_whole(work.terms, (SCALE, j)), load_whole(work.terms, (CENTRING, j))
             remainder = load_whole(work.terms, (REMAINDER, j))

@@ -11,12 +11,14 @@ from typing import TypeAlias
 import numpy as np
 
 from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.grid import LIMB_DEPTH
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.simd.access import load, load_first, load_whole, store_whole
 from purrceptron_numba.simd.vector import (
     LANES,
     Vector,
     convert,
+    join,
     largest_lane,
     maximum,
     sum_lanes,
@@ -26,6 +28,7 @@ from purrceptron_numba.simd.vector import (
 
 SIGN_BITS = 0x80808080  # adding them and flipping them back turns the bytes of a number into signed digits
 SMALLEST_PEAK = 2.0**-104  # keeps 1 / scale finite, for a dead unit too
+LARGEST_SHORT = 2**31 // (255 * LIMB_DEPTH)  # so that a block's sum fits an int32
 LEANING = 1 / 8  # so that four vectors take back half of the error so far
 
 # A unit's terms, in steps of its highest limb: that step, and Σ offset·value as a float32 and a remainder.
@@ -44,7 +47,7 @@ def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: B
     """
     whole = len(values) // (4 * LANES) * 4 * LANES
     peak, energy = _measure(values, whole)
-    scale, fine = (SMALLEST_PEAK if peak < SMALLEST_PEAK else peak) * (1 / 127), 1 << 8 * (len(limbs) - 1)
+    scale, fine = _step(peak, 127), 1 << 8 * (len(limbs) - 1)
     inverse = np.float32(fine / scale)
 
     carry = convert(0, np.float32)
@@ -59,6 +62,18 @@ def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: B
         total = _centring(values, inverse, offset) * (1 / fine) if len(offset) else 0.0
     terms[SCALE], terms[CENTRING], terms[REMAINDER] = scale, total, total - np.float32(total)
     return float(peak * peak) * len(values) * (1 / 12 / 127**2), float(energy)
+
+
+@inline
+def split_short(values: Buffer, offset: Buffer, words: Buffer) -> tuple[float, float]:
+    """Write whole vectors of words, of two 16-bit multiples each. Return their step, and the centring."""
+    peak, _ = _measure(values, len(values) // (2 * LANES) * 2 * LANES)
+    scale = _step(peak, LARGEST_SHORT)
+    inverse = np.float32(1 / scale)
+    for k in range(0, len(values), 2 * LANES):
+        multiples = convert(join(load(values, k), load(values, k + LANES)) * inverse, np.int32)
+        store_whole(words, k // 2, view(convert(multiples, np.int16), np.int32))
+    return scale, _centring(values, inverse, offset) if len(offset) else 0.0
 
 
 @inline
@@ -88,6 +103,11 @@ def _measure(values: Buffer, whole: int) -> tuple[np.float32, np.float32]:
         last = load(values, k)
         peaks, even = maximum(peaks, _size(last)), even + last * last
     return np.uint32(largest_lane(peaks)).view(np.float32), sum_lanes(even + odd)
+
+
+@inline
+def _step(peak: np.float32, largest: int) -> float:
+    return float(SMALLEST_PEAK if peak < SMALLEST_PEAK else peak) * (1 / largest)
 
 
 @inline

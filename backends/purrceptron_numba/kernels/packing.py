@@ -2,7 +2,7 @@
 
 float32, float64    one value, less its column's offset
 uint32              two such values, rounded to bfloat16
-int32               four pixels, as they are
+int32               across, four pixels as they are; along, two that are widened to 16 bits
 
 Inside the matrix the counts of lanes are constants, so only its edges pay for checks.
 """
@@ -72,7 +72,7 @@ def pack_transposed(source: Buffer, no_offset: Buffer, terms: int, rows: Buffer,
 
 @inline
 def pack_columns(source: Buffer, no_offset: Buffer, terms: int, panels: Buffer, rows: Buffer) -> None:
-    """rows[j, k] = the k-th word of column j, up to whole vectors. Such words pass through `panels`."""
+    """rows[j, k] = the k-th word of column j, up to whole vectors. Words of two pass through `panels`."""
     for k in range(0, divide_up(len(source), terms), LANES):
         block = source[k * terms : (k + LANES) * terms]
         if terms == 1:
@@ -123,6 +123,12 @@ def _bfloats_along(source: Buffer, offset: Buffer, row: int, k: int, count: int,
     return view(convert(_bfloat(values), np.uint16), np.uint32)
 
 
+def _pixels_along(source: Buffer, offset: Buffer, row: int, k: int, count: int, target: Buffer) -> Vector:
+    first = load_first(source, (row, 2 * k), count)
+    values = join(first, load_first(source, (row, 2 * k + LANES), count - LANES))
+    return view(convert(values, np.uint16), np.int32)
+
+
 def _floats_across(
     source: Buffer, offset: Buffer, k: int, column: int, rows: int, count: int, target: Buffer
 ) -> Vector:
@@ -146,7 +152,7 @@ def _pixels_across(
     return view(interleave(interleave(first, third), interleave(second, fourth)), np.int32)
 
 
-_ALONG = {types.uint32: _bfloats_along}
+_ALONG = {types.uint32: _bfloats_along, types.int32: _pixels_along}
 _ACROSS = {types.uint32: _bfloats_across, types.int32: _pixels_across}
 specialise(_along, lambda *arguments: _ALONG.get(arguments[-1].dtype, _floats_along))
 specialise(_across, lambda *arguments: _ACROSS.get(arguments[-1].dtype, _floats_across))

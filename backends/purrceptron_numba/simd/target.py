@@ -19,7 +19,8 @@ class Target:
     registers: int
     byte_products: bool = False
     bfloat_products: bool = False
-    emulated: bool = False  # plain vector code stands in for those two instructions, to test their paths
+    short_products: bool = False
+    emulated: bool = False  # plain vector code stands in for those instructions, to test their paths
 
     @classmethod
     @cache
@@ -31,5 +32,5 @@ class Target:
             return cls("AVX-512" + " VNNI" * vnni + " BF16" * bf16, 64, 32, vnni, bf16)
         if {"avx2", "fma"} <= features or processor == "haswell":
             vnni = "avxvnni" in features
-            return cls("AVX2" + " VNNI" * vnni, 32, 16, vnni)
+            return cls("AVX2" + " VNNI" * vnni, 32, 16, vnni, short_products=True)
         return cls("portable 128-bit vectors", 16, 16 if triple.startswith("x86") else 32)

@@ -1,8 +1,8 @@
 """The register tile: sums[rows, width] (+)= a[rows, depth] @ b[depth, width], with the sums in registers.
 
 Each step loads one row of b as vectors, and multiplies them by one word from each row of a. A word is
-what one lane of the multiply instruction takes: a float, two bfloat16 or four bytes. The steps come from a
-list, which can leave out zeros. One generator emits all.
+what one lane of the multiply instruction takes: a float, two 16-bit numbers or four bytes. The steps come
+from a list, which can leave out zeros. One generator emits all.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ from purrceptron_numba.simd.access import fetch
 from purrceptron_numba.simd.vector import INDEX, call_llvm, splat, suffix
 from purrceptron_numba.simd.wishes import emit_take
 
-BYTE, FLOAT, WORD = ir.IntType(8), ir.FloatType(), ir.IntType(32)
+BYTE, SHORT, FLOAT, WORD = ir.IntType(8), ir.IntType(16), ir.FloatType(), ir.IntType(32)
 # A tile takes the address of these words. Strides are in bytes, and b is packed.
 # Only `rows` rows of a are read, but all of the tile's rows get sums.
 ARGUMENTS = ("columns", "rows", "depth", "steps", "a", "a_row", "b", "sums", "sums_row", "add", "wishes")
@@ -35,13 +35,16 @@ class Multiply(Enum):
     FLOAT32 = ("float32", "float32", "float32", "float32")
     FLOAT64 = ("float64", "float64", "float64", "float64")
     BFLOAT16 = ("uint32", "float32", "bfloat16", "bfloat16")
+    SHORTS = ("int32", "int32", "int16", "int16")
     PIXELS_BY_LIMBS = ("int32", "int32", "uint8", "int8")
     LIMBS_BY_PIXELS = ("int32", "int32", "int8", "uint8")
 
     def __init__(self, word: str, total: str, left: str, right: str) -> None:
         self.word, self.sum = np.dtype(word), np.dtype(total)
         self.left, self.right = left, right
-        self.terms = {"bfloat16": 2, "uint8": 4, "int8": 4}.get(left, 1)  # of the sum, in each word
+        self.terms = {"bfloat16": 2, "int16": 2, "uint8": 4, "int8": 4}.get(
+            left, 1
+        )  # of the sum, in each word
 
 
 @dataclass(frozen=True)
@@ -181,6 +184,9 @@ def _multiply_add(builder: Any, design: Design, sums: Any, left: Any, right: Any
         return call_llvm(builder, f"llvm.fmuladd.{suffix(sums.type)}", sums.type, left, right, sums)
     if design.emulated:
         return _emulate(builder, multiply, sums, left, right)
+    if multiply is Multiply.SHORTS:
+        shorts = (builder.bitcast(each, ir.VectorType(SHORT, bits // 16)) for each in (left, right))
+        return builder.add(sums, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", sums.type, *shorts))
     name, element = ("avx512bf16.dpbf16ps", BFLOAT) if multiply.terms == 2 else ("avx512.vpdpbusd", BYTE)
     operands = (right, left) if multiply.right == "uint8" else (left, right)  # the unsigned one goes first
     parts = ir.VectorType(element, multiply.terms * sums.type.count)
@@ -200,9 +206,9 @@ def _emulate(builder: Any, multiply: Multiply, sums: Any, left: Any, right: Any)
         on_top = builder.shl(builder.bitcast(vector, words), words(32 - bits * (number + 1)))
         if holds == "bfloat16":
             return builder.bitcast(builder.and_(on_top, words(-(1 << 16))), sums.type)
-        return (builder.ashr if holds == "int8" else builder.lshr)(on_top, words(24))
+        return (builder.lshr if holds == "uint8" else builder.ashr)(on_top, words(32 - bits))
 
-    times, plus = (builder.fmul, builder.fadd) if multiply.terms == 2 else (builder.mul, builder.add)
+    times, plus = (builder.fmul, builder.fadd) if multiply.sum.kind == "f" else (builder.mul, builder.add)
     for number in range(multiply.terms):
         sums = plus(sums, times(part(left, number, multiply.left), part(right, number, multiply.right)))
     return sums

@@ -15,20 +15,23 @@ class Product(Case):
     inputs: int
     outputs: int
     # "scan" is bright and low in contrast, "ink" is mostly black, and "white" gives the largest integer sums.
-    data: Literal["floats", "sparse", "pixels", "scan", "ink", "white"] = "floats"
+    # "relu" has columns that are nearly all zero and columns that nearly never are. So has that factor.
+    data: Literal["floats", "sparse", "relu", "pixels", "scan", "ink", "white"] = "floats"
     # The weights or, in a gradient, the deltas. "dead" has all-zero units; "broken" has NaN and infinity.
     # "lone" has a few heavy-tailed units among dead ones. "balanced" sums to zero, so brightness cancels.
-    factor: Literal["normal", "sparse", "dead", "heavy", "equal", "tiny", "broken", "lone", "balanced"] = (
-        "normal"
-    )
+    factor: Literal[
+        "normal", "sparse", "relu", "dead", "heavy", "equal", "tiny", "broken", "lone", "balanced"
+    ] = "normal"
     centred: bool = False
     bias: bool = True
 
     def draw_inputs(self, rig: Rig) -> tuple[HostArray, Encoding, HostArray]:
         """Return the stored inputs, their encoding, and the size of the values that they stand for."""
         shape = (self.rows, self.inputs)
-        if self.data in ("floats", "sparse"):
+        if self.data in ("floats", "sparse", "relu"):
             stored = rig.normal(*shape).clip(min=0 if self.data == "sparse" else -np.inf)
+            if self.data == "relu":
+                stored[~_switched_on(rig, *shape)] = 0
             encoding = Encoding(offset=rig.normal(self.inputs) if self.centred else None)
         else:
             darkest = {"pixels": 0, "scan": 248, "ink": 0, "white": 255}[self.data]
@@ -46,6 +49,8 @@ class Product(Case):
         match self.factor:
             case "sparse":
                 values[rig.random.random(values.shape) < 0.6] = 0
+            case "relu":
+                values[~_switched_on(rig, length, self.outputs).T] = 0
             case "dead":
                 values[::2] = 0
             case "heavy":
@@ -68,6 +73,13 @@ class Product(Case):
         bias = rig.normal(self.outputs, spread=0.01) if self.bias else np.zeros(0, np.float32)
         layout = Layout((self.inputs, self.outputs), self.bias)
         return rig.backend.parameters(layout, np.append(weights, bias), encoding).layers[0], bias
+
+
+def _switched_on(rig: Rig, samples: int, units: int) -> HostArray:
+    """Each unit has a bias of its own. The first and the last are never on."""
+    biases = rig.normal(units, spread=3)
+    biases[[0, -1]] = -np.inf
+    return rig.normal(samples, units) + biases > 0
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ class Forward:
         self._outputs = self._allocate()
         self._kept: list[Buffer] = []
 
-    def forward(self, x: Buffer, dropout: Dropout | None = None, logits: Buffer | None = None) -> list[Buffer]:
+    def forward(
+        self, x: Buffer, dropout: Dropout | None = None, logits: Buffer | None = None
+    ) -> list[Buffer]:
         """Return each layer's input, and last the logits, for which the caller may bring a buffer."""
         rows, last = len(x), len(self.layers) - 1
         a = [x]
