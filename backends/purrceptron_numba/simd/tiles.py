@@ -46,6 +46,8 @@ def choose_tile(target: Target, multiply: Multiply, rows: int, width: int) -> Ti
     """Return the tile for a product of this many rows with panels of this width."""
     vectors = width * multiply.sum.itemsize // target.vector_bytes
     tile_rows = TILE_ROWS[target.registers][vectors]
+    if multiply is Multiply.SHORTS:  # its products pass through one more register
+        tile_rows = min(tile_rows, (target.registers - vectors - 2) // vectors)
     if rows <= 4 * tile_rows:  # so few that a last, part-filled tile would show
         tile_rows = -(-rows // -(-rows // tile_rows))
     return _checked_tile(Design(multiply, tile_rows, vectors, target.vector_bytes, target.emulated))
