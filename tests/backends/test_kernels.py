@@ -20,8 +20,8 @@ flags, few = st.booleans(), st.integers(1, 12)
 sizes = st.integers(1, 20) | st.integers(1, 300) | st.sampled_from([63, 64, 65, 255, 256, 257, 513, 1_025])
 # A lone sum can cancel to nearly nothing, and a bound on the norm then says nothing of the kernel.
 shapes = st.tuples(sizes, sizes, sizes).filter(lambda shape: np.prod(shape) // max(shape) >= 4)
-inputs = st.sampled_from(["floats", "sparse", "pixels", "scan", "ink"])
-factors, activations = st.sampled_from(["normal", "sparse", "dead"]), st.sampled_from(Activation)
+inputs = st.sampled_from(["floats", "sparse", "relu", "pixels", "scan", "ink"])
+factors, activations = st.sampled_from(["normal", "sparse", "relu", "dead"]), st.sampled_from(Activation)
 rules = st.sampled_from(get_args(Rule))
 
 

@@ -30,6 +30,19 @@ PRINT_A_TILE = """
     tile = compile_tile(Design(Multiply[sys.argv[1]], rows=4, vectors=3, vector_bytes=int(sys.argv[2])))
     print(tile._library.get_asm_str())
 """
+PRINT_EVERY_TILE = """
+    import sys
+    from purrceptron_numba.simd import tiles
+    from purrceptron_numba.simd.target import TILE_ROWS, Target
+    from purrceptron_numba.simd.tile import Multiply, compile_tile
+
+    tiles._checked_tile = compile_tile  # this processor may not be able to run them
+    target = Target.detect()
+    for kind in map(Multiply.__getitem__, sys.argv[1:]):
+        for vectors in TILE_ROWS[target.registers]:
+            width = vectors * target.vector_bytes // kind.sum.itemsize
+            print(tiles.choose_tile(target, kind, 1_000, width)._library.get_asm_str())
+"""
 SPOIL_SOME_TILES = """
     import sys
     from dataclasses import replace
@@ -97,6 +110,22 @@ def test_the_real_instructions_compile(run_python, tmp_path, features, multiply,
     target = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     assembly = run_python(PRINT_A_TILE, multiply, vector_bytes, **target).stdout
     assert len(re.findall(instruction, assembly)) >= 4 * 3  # one for each of the tile's sums
+
+
+@pytest.mark.parametrize(
+    ("processor", "features", "kinds"),
+    [
+        ("znver5", f"{AVX512},+avx512vnni,+avx512bf16", ["FLOAT32", "BFLOAT16", "PIXELS_BY_LIMBS"]),
+        ("znver3", AVX2, ["FLOAT32", "FLOAT64", "SHORTS"]),
+    ],
+)
+def test_a_tile_keeps_its_sums_in_registers(run_python, tmp_path, processor, features, kinds):
+    target = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    assembly = run_python(PRINT_EVERY_TILE, *kinds, **target).stdout
+    blocks = re.findall(r"^(\.LBB\w+):\n((?:[\t#].*\n)*?)\tj\w+\t\1$", assembly, re.MULTILINE)
+    loops = [body for _, body in blocks if "prefetch" in body]
+    assert len(loops) >= 6 * len(kinds)  # a tile has one for each number of vectors
+    assert [loop for loop in loops if re.search(r"%[yz]mm\d+, \S*\(%r[sb]p\)", loop)] == []
 
 
 def test_a_wrong_byte_product_steps_down_and_says_so(run_python, tmp_path):
