@@ -74,6 +74,15 @@ def test_mixed_holds_where_brightness_cancels():
     check(Forward(33, 1_601, 70, "scan", "balanced", bias=False), open_backend("numba", "mixed"))
 
 
+def test_a_sum_that_underflows_has_one_sign_whether_or_not_zeros_are_skipped():
+    backend, x, weights = open_backend("numba"), np.zeros((60, 20)), np.ones((10, 20))
+    x[:, 1], weights[:, 1] = 1e-30, -1e-30
+    (layer,) = backend.parameters(Layout((20, 10), False), weights.ravel(), Encoding()).layers
+    out = backend.zeros((60, 10), np.float32)
+    backend.layer_forward(layer, backend.upload(x, np.float32), Activation.IDENTITY, out)
+    assert backend.read(out).tobytes() == bytes(out.nbytes)
+
+
 def bits_of(case, backend, replays=1):
     trial = case.prepare(Rig(backend))
     backend.capture(trial.run)(replays)

@@ -65,7 +65,7 @@ def _write_vector(
     epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer, at: Pair, count: int
 ) -> None:
     row, column = top + at[0], left + at[1]
-    z = load_first(sums, at, count) * epilogue.scale
+    z = load_first(sums, at, count) * epilogue.scale + 0  # skipping may have left −0 for 0
     if len(epilogue.bias):
         z += load_first(epilogue.bias, column, count)
     if len(epilogue.gate):

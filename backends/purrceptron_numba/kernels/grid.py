@@ -15,6 +15,7 @@ from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Tasks
 from purrceptron_numba.simd.vector import LANES
 
+# A tile takes at most 256 steps, since a byte numbers them.
 FLOAT_DEPTH = 256  # words that a float tile sums in one go: its panel of b fills about a first-level cache
 LIMB_DEPTH = 512  # terms that share a scale. Their sum stays below 2²⁴, which a float32 holds exactly
 DOT_DEPTH = 2_048  # terms that one dot product sums, before its lanes are added

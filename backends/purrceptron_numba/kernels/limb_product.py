@@ -9,8 +9,6 @@ from purrceptron_numba.kernels.epilogue import Epilogue, finish, into
 from purrceptron_numba.kernels.grid import (
     LIMB_DEPTH,
     PIXEL_PRODUCT_BLOCK,
-    SAMPLES_AHEAD,
-    Axis,
     Grid,
     Side,
     divide_up,
@@ -18,24 +16,24 @@ from purrceptron_numba.kernels.grid import (
     part,
     round_up,
 )
+from purrceptron_numba.kernels.light import find_light, light_of
 from purrceptron_numba.kernels.limbs import CENTRING, REMAINDER, SCALE, TERMS, Limbs, joined, split
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load, load_first, load_whole, prefetch_block, store_first, transpose
+from purrceptron_numba.simd.access import load_first, load_whole, store_first, transpose
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import EVERY_STEP, Tile, multiply
-from purrceptron_numba.simd.vector import LANES, convert, sum_lanes
+from purrceptron_numba.simd.vector import LANES
 from purrceptron_numba.simd.wishes import WISHES, keep, wish
 
 # `mixed` promises 1e-2. One limb of normally distributed weights errs by 7.4e-3, and training hardly changes
 # that. So one serves where the error is no larger, and enough units, samples and lit pixels average it.
-ROUGH_ERROR, ROUGH_SIDE, ROUGH_LIGHT = 8e-3, 32, 64 * 255
-GLANCE = 256  # pixels, which hold that much light in most photos
+ROUGH_ERROR, ROUGH_SIDE = 8e-3, 32
 
 
 class Rough(NamedTuple):
-    """One limb, and for each span of the samples whether all of them hold enough light for that."""
+    """One limb, and the flags of `find_light`."""
 
     limbs: Limbs
     lit: Buffer
@@ -48,6 +46,7 @@ class Work(NamedTuple):
     terms: Buffer
     panel: Buffer
     last_words: Buffer
+    brightness: Buffer
     sums: Buffer
     wishes: Buffer
 
@@ -64,9 +63,8 @@ def limb_product(
     # Centred inputs are often whitened next, and then their sums cancel far more than one limb allows.
     rough, looking = None, []
     if len(limbs) == 2 and min(out.shape) >= ROUGH_SIDE and not len(offset):
-        tasks, spans = resources.spans(len(pixels), GLANCE * len(pixels), grain=1)
-        rough = Rough((0,), resources.temporary("lit", (spans.parts,), np.int64))
-        looking = [_find_light(tasks, spans, pixels, rough.lit)]
+        search, lit = find_light(resources, pixels)
+        rough, looking = Rough((0,), lit), [search]
     kind, count = Multiply.PIXELS_BY_LIMBS, 1 if rough else len(limbs)
     tile = resources.tile(kind, out.shape, count)
     cycles = resources.cycles(kind, (len(out), count * len(weights)), pixels.shape[1])
@@ -77,6 +75,7 @@ def limb_product(
         Scratch((len(TERMS), round_up(tile.width, LANES)), np.float32),
         Scratch((LIMB_DEPTH // 4, tile.width), np.int32),
         Scratch((tile.rows, 1), np.int32),
+        Scratch((tile.rows,), np.float32),
         Scratch((tile.rows + 2, tile.width), np.int32),  # the last row's vectors reach past its end
         WISHES,
     )
@@ -127,26 +126,6 @@ def _product(
     finish(epilogue, totals, top, left, out[layer, top:bottom, left:right])
 
 
-@kernel
-def _find_light(task: int, spans: Axis, pixels: Buffer, lit: Buffer) -> None:
-    top, bottom = part(spans, task)
-    lit[task] = _is_lit(pixels[top:bottom])
-
-
-@inline
-def _is_lit(pixels: Buffer) -> bool:
-    for i in range(len(pixels)):
-        prefetch_block(pixels[i + SAMPLES_AHEAD : i + SAMPLES_AHEAD + 1, :GLANCE])
-        light, start = convert(0, np.int32), 0
-        while sum_lanes(light) < ROUGH_LIGHT:
-            if start >= pixels.shape[1]:
-                return False
-            for k in range(start, start + GLANCE, LANES):
-                light += load(pixels, (i, k))
-            start += GLANCE
-    return True
-
-
 @inline
 def _split_group(limbs: Limbs, weights: Buffer, offset: Buffer, work: Work) -> float:
     """Return the highest limb's squared relative error: the group's or, if larger, its mean unit's."""
@@ -178,13 +157,16 @@ def _multiply_group(tile: Tile, limbs: Limbs, pixels: Buffer, work: Work, totals
                     work.last_words[i, 0] |= a[i, 4 * whole + byte] << 8 * byte
             rest = work.last_words[: len(a)]
             multiply(tile, rest, EVERY_STEP[:1], panel[whole:], work.sums, True, work.wishes)
+        if len(limbs) == 1:
+            for i in range(len(a)):
+                work.brightness[i] = np.float32(light_of(a[i])) / np.float32(a.shape[1])
         for j in range(0, units, LANES):
             scale, centring = load_whole(work.terms, (SCALE, j)), load_whole(work.terms, (CENTRING, j))
             remainder = load_whole(work.terms, (REMAINDER, j))
             for i in range(len(a)):
                 high, low = joined(limbs, work.sums, i, j, 0, units)
-                if len(limbs) == 1:  # a pixel stands for the brightness, and only the contrast meets errors
-                    value = (high - centring * np.float32(a[i, 0])) * scale
+                if len(limbs) == 1:  # the brightness is made exact, so only the contrast meets errors
+                    value = (high - centring * work.brightness[i]) * scale
                 else:
                     value = ((high - centring) + (low - remainder)) * scale
                 at = (row + i, j)

@@ -116,9 +116,8 @@ def _centring(values: Buffer, inverse: np.float32, offset: Buffer) -> float:
     whole = len(values) // LANES * LANES
     total = convert(convert(load(values, whole) * inverse, np.int32), np.float64) * load(offset, whole)
     for k in range(0, whole, LANES):
-        total += convert(convert(load_whole(values, k) * inverse, np.int32), np.float64) * load_whole(
-            offset, k
-        )
+        multiples = convert(load_whole(values, k) * inverse, np.int32)
+        total += convert(multiples, np.float64) * load_whole(offset, k)
     return float(sum_lanes(total))
 
 

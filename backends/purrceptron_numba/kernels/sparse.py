@@ -20,7 +20,7 @@ from purrceptron_numba.kernels.grid import (
 )
 from purrceptron_numba.kernels.packing import pack_across, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
-from purrceptron_numba.kernels.zeros import list_steps
+from purrceptron_numba.kernels.zeros import list_steps, room_for_steps
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.access import load, store, transpose
 from purrceptron_numba.simd.tile import Multiply
@@ -57,7 +57,7 @@ def sparse_gradient(
     lists = Lists(
         samples,
         resources.temporary("columns", (blocks, round_up(len(out), LANES), padded), dtype),
-        resources.temporary("steps", (blocks, len(out), padded + LANES), EVERY_STEP.dtype),
+        resources.temporary("steps", (blocks, len(out), room_for_steps(padded)), EVERY_STEP.dtype),
         resources.temporary("counts", (blocks, len(out)), np.int32),
     )
     listing = _list_non_zeros(*resources.spans(blocks, 2 * delta.size, grain=1), delta, lists)

@@ -60,6 +60,7 @@ def order_units(strips: Strips, deltas: Buffer, words: int, order: Buffer) -> No
     for unit in range(len(order)):
         strip, place = divmod(ranks[zeros[unit]], strips.units)
         ranks[zeros[unit]] += 1
+        # The fuller half takes the even turns; the rest, backwards, the odd ones. A short strip is last.
         turn = min(2 * strip, 2 * (whole - strip) - 1) if strip < whole else strip
         order[turn * strips.units + place] = unit
 

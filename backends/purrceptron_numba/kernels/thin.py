@@ -122,7 +122,7 @@ def weighted_sums(
 
 
 def bias_gradient(resources: Resources, delta: Buffer, sink: Sink, out: Buffer) -> list[Stage]:
-    """A bias is a weight whose input is always 1. `out` is (1, units)."""
+    """The deltas' column sums: they stand as the inputs, each with a factor of 1. `out` is (1, units)."""
     return weighted_sums(resources, delta, np.broadcast_to(out.dtype.type(1), (len(delta), 1)), sink, out)
 
 

@@ -12,9 +12,13 @@ from purrceptron_numba.simd.tiles import EVERY_STEP
 from purrceptron_numba.simd.vector import LANES, Vector, bits, compress, count_true, lane_numbers
 
 
+def room_for_steps(depth: int) -> int:
+    """`list_steps` writes whole vectors."""
+    return depth + LANES
+
+
 def scratch_steps(*lists: int) -> Scratch:
-    """Room for `list_steps`, which writes whole vectors."""
-    return Scratch((*lists, len(EVERY_STEP) + LANES), EVERY_STEP.dtype)
+    return Scratch((*lists, room_for_steps(len(EVERY_STEP))), EVERY_STEP.dtype)
 
 
 @inline

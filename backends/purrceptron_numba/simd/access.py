@@ -21,6 +21,8 @@ from purrceptron_numba.simd.vector import (
     suffix,
 )
 
+BYTE_RUN = 256
+
 
 @intrinsic
 def load_first(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
@@ -64,6 +66,19 @@ def _store(checked: bool) -> Callable[..., Any]:
 # load and store take the lanes that lie inside the array. The forms with "whole" take all, without a check.
 load, load_whole = _load(checked=True), _load(checked=False)
 store, store_whole = _store(checked=True), _store(checked=False)
+
+
+@intrinsic
+def sum_bytes(typing_context: Any, array: Any, index: Any) -> Any:
+    """Return the sum of `BYTE_RUN` unsigned bytes. LLVM knows this pattern, and has an instruction for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), BYTE_RUN).as_pointer()
+        run = builder.load(builder.bitcast(_Place(context, builder, array, *values).byte, kind), align=1)
+        words = builder.zext(run, ir.VectorType(INDEX, BYTE_RUN))
+        return call_llvm(builder, f"llvm.vector.reduce.add.{suffix(words.type)}", INDEX, words)
+
+    return types.int32(array, _index_type(array)), emit
 
 
 def fetch(builder: Any, byte: Any, to_write: bool = False) -> None:

@@ -42,9 +42,8 @@ class Multiply(Enum):
     def __init__(self, word: str, total: str, left: str, right: str) -> None:
         self.word, self.sum = np.dtype(word), np.dtype(total)
         self.left, self.right = left, right
-        self.terms = {"bfloat16": 2, "int16": 2, "uint8": 4, "int8": 4}.get(
-            left, 1
-        )  # of the sum, in each word
+        parts = {"bfloat16": 2, "int16": 2, "uint8": 4, "int8": 4}
+        self.terms = parts.get(left, 1)  # of the sum, in each word
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from purrceptron_numba.simd.target import TILE_ROWS, Target
 from purrceptron_numba.simd.tile import Design, Multiply, compile_tile
 from purrceptron_numba.simd.vector import LANES
 
-EVERY_STEP = np.arange(256, dtype=np.uint8)  # a byte numbers a step, so no panel is deeper
+EVERY_STEP = np.arange(256, dtype=np.uint8)
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,9 @@ class Product(Case):
     inputs: int
     outputs: int
     # "scan" is bright and low in contrast, "ink" is mostly black, and "white" gives the largest integer sums.
-    # "relu" has columns that are nearly all zero and columns that nearly never are. So has that factor.
-    data: Literal["floats", "sparse", "relu", "pixels", "scan", "ink", "white"] = "floats"
+    # "ruled" is ink on black with white lines. "relu" has columns that are nearly all zero, and columns
+    # that nearly never are. So has that factor.
+    data: Literal["floats", "sparse", "relu", "pixels", "scan", "ink", "ruled", "white"] = "floats"
     # The weights or, in a gradient, the deltas. "dead" has all-zero units; "broken" has NaN and infinity.
     # "lone" has a few heavy-tailed units among dead ones. "balanced" sums to zero, so brightness cancels.
     factor: Literal[
@@ -34,10 +35,13 @@ class Product(Case):
                 stored[~_switched_on(rig, *shape)] = 0
             encoding = Encoding(offset=rig.normal(self.inputs) if self.centred else None)
         else:
-            darkest = {"pixels": 0, "scan": 248, "ink": 0, "white": 255}[self.data]
+            darkest = {"pixels": 0, "scan": 248, "ink": 0, "ruled": 0, "white": 255}[self.data]
             stored = rig.random.integers(darkest, 256, shape, np.uint8)
             if self.data == "ink":
                 stored[rig.random.random(shape) < 0.85] = 0
+            if self.data == "ruled":
+                stored[rig.random.random(shape) < 0.995] = 0
+                stored[:, ::64] = 255
             offset = rig.normal(self.inputs, spread=0.25) + np.float32(darkest + 255) / 2
             encoding = Encoding(pixels=True, scale=1 / 255, offset=offset if self.centred else None)
         centred = stored if encoding.offset is None else stored - encoding.offset
