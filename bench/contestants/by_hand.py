@@ -19,6 +19,9 @@ class ByHand:
         self.gradients, self.means, self.squares = (
             [np.zeros_like(p) for p in self.parameters] for _ in range(3)
         )
+        # New arrays this large would cost page faults at every step, and as much as half of its time.
+        shapes = [(workload.batch, width) for width in workload.layout.widths[1:]]
+        self.outputs, self.deltas = ([np.zeros(shape, self.x.dtype) for shape in shapes] for _ in range(2))
 
     def train(self, steps):
         for rows in self.workload.batches(steps):
@@ -28,7 +31,7 @@ class ByHand:
                 _weight_gradient(dz, a[layer], self.gradients[2 * layer])
                 dz.sum(axis=0, out=self.gradients[2 * layer + 1])
                 if layer:
-                    dz = dz @ self.parameters[2 * layer]
+                    dz = np.matmul(dz, self.parameters[2 * layer], out=self.deltas[layer - 1])
                     dz *= a[layer] > 0
             self._update()
 
@@ -40,10 +43,10 @@ class ByHand:
 
     def _forward(self, x):
         a = [x]
-        for weights, bias in self.layers():
+        for (weights, bias), out in zip(self.layers(), self.outputs, strict=True):
             if len(a) > 1:
                 np.maximum(a[-1], 0, out=a[-1])
-            a.append(a[-1] @ weights.T)
+            a.append(np.matmul(a[-1], weights.T, out=out[: len(x)]))
             a[-1] += bias
         if a[-1].shape[1] == 1:
             return [*a[:-1], 1 / (1 + np.exp(-a[-1]))]
