@@ -133,9 +133,8 @@ class NumbaBackend(Backend):
     def layer_forward(self, layer: Layer, inputs: Buffer, activation: Activation, out: Buffer) -> None:
         epilogue = make_epilogue(self.dtype, layer.scale, layer.bias, relu=activation == Activation.RELU)
         offset, in_integers = self._offset(layer.offset), self._integer_product if layer.pixels else None
-        if len(out) <= FEW or (
-            len(layer.weights) <= FEW and not in_integers and inputs.shape[1] >= 4 * LANES
-        ):
+        thin = len(layer.weights) <= FEW and not in_integers and inputs.shape[1] >= 4 * LANES
+        if thin or len(out) <= FEW:
             self._queue += dot_products(self._resources, inputs, offset, layer.weights, epilogue, out)
         elif in_integers:
             self._queue += in_integers(inputs, offset, layer.weights, epilogue, out)
