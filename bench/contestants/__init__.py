@@ -15,8 +15,12 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.util import find_spec
 
+import psutil
+
 from purrceptron.errors import BackendError
 from purrceptron.registry import backend_names, open_backend
+
+KEPT_BYTES = 2 * 2**30  # some peers keep gigabytes after a workload, and would starve the next contestants
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ class Remote:
     """A process that holds one contestant at a time."""
 
     def __init__(self):
-        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self._process = _start()
 
     def enter(self, entry, workload, precision, **options):
         self._process.submit(_enter, entry.path, workload, precision, entry.options | options).result()
@@ -113,13 +117,19 @@ class Remote:
         return self._process.submit(_repeat, times, method, arguments).result()
 
     def leave(self):
-        self._process.submit(_leave).result()
+        if self._process.submit(_leave).result() > KEPT_BYTES:
+            self.close()
+            self._process = _start()
 
     def close(self):
         self._process.shutdown()
 
 
 _held = {}
+
+
+def _start():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def _enter(path, workload, precision, options):
@@ -129,7 +139,9 @@ def _enter(path, workload, precision, options):
 
 
 def _leave():
+    """Return the memory that the process keeps."""
     _held.clear()
+    return psutil.Process().memory_info().rss
 
 
 def _call(method, arguments):
