@@ -11,7 +11,7 @@ from purrceptron_numba.kernels.zeros import list_steps
 from purrceptron_numba.runtime.program import Program
 from purrceptron_numba.runtime.stage import Tasks, kernel
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import EVERY_STEP
+from purrceptron_numba.simd.tiles import EVERY_STEP, Tile
 from purrceptron_numba.simd.vector import LANES
 
 
@@ -40,6 +40,7 @@ def test_the_steps_are_the_columns_that_hold_anything(dtype, height, depth, dens
 def test_like_units_share_a_strip_and_full_strips_alternate_with_empty_ones():
     zeros = np.random.default_rng(0).permutation(11)
     deltas = (np.arange(SORTED_WORDS) >= zeros[:, np.newaxis]).astype(np.float32)
-    strips, order = make_strips(Multiply.FLOAT32, Axis(11, 2, 1), 1, SORTED_WORDS), np.zeros(11, np.int32)
+    tile, order = Tile(function=0, rows=2, width=LANES, terms=1), np.zeros(11, np.int32)
+    strips = make_strips(Multiply.FLOAT32, tile, Axis(11, 2, 1), 1, SORTED_WORDS)
     Program([ordering(Tasks(1), strips, deltas, order)], 1).run(1)
     assert zeros[order].tolist() == [0, 1, 8, 9, 2, 3, 6, 7, 4, 5, 10]

@@ -6,8 +6,9 @@ from purrceptron.contract import Activation, Buffer, scramble
 from purrceptron_numba.kernels.grid import Axis, part
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import kernel
-from purrceptron_numba.simd.access import load, store, transpose
+from purrceptron_numba.simd.access import load, store
 from purrceptron_numba.simd.functions import logistic, tanh
+from purrceptron_numba.simd.transposes import transpose
 from purrceptron_numba.simd.vector import LANES
 
 inline(scramble)

@@ -40,7 +40,7 @@ def float_gradient(
         # Transposing walks down these rows. An odd number of vectors spreads them over the cache's sets.
         scratch_panels(1, LANES, units | LANES, kind.word),
         Scratch((units, round_up(words, LANES) | LANES), kind.word),
-        make_strips(kind, grid.rows, 1, words),
+        make_strips(kind, tile, grid.rows, 1, words),
         Scratch((grid.rows.block, count * tile.width), kind.sum),
     )
 
@@ -87,4 +87,4 @@ def _gradient(
                 operands = anticipate_strips(strips, sink, order, place, operands, top, left, result)
             multiply_strip(strips, tile, deltas, units, words, panels, cell, start > first)
             if stop == last:
-                finish_strip(sink, cell, units, top, left, result)
+                finish_strip(strips, sink, cell, units, top, left, result)

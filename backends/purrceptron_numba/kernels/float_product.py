@@ -18,6 +18,7 @@ from purrceptron_numba.kernels.grid import (
     round_up,
 )
 from purrceptron_numba.kernels.packing import pack_across, pack_along, pack_transposed, scratch_panels
+from purrceptron_numba.kernels.pairs import Pairs, choose_pairs, make_pairs, pair_across, pair_along
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.zeros import list_steps, scratch_steps, shows_zeros
 from purrceptron_numba.runtime.compiler import inline
@@ -63,8 +64,9 @@ def float_product(
     tasks, grid = resources.plan_product(sizes, (tile.rows, LANES), cycles, PRODUCT_BLOCK)
     words = min(FLOAT_DEPTH, round_up(divide_up(grid.depth.block, kind.terms), LANES))
     staged = Scratch((grid.rows.block, words), kind.word) if a.dtype != kind.word or len(offset) else None
+    pairs = make_pairs(words) if kind.terms == 2 else None
     work = Work(
-        scratch_panels(1, words, tile.width, kind.word),
+        scratch_panels(kind.terms, words, tile.width, kind.word),
         Scratch((LANES, words), kind.word),
         scratch_steps(divide_up(grid.rows.block, tile.rows)),
         Scratch((divide_up(grid.rows.block, tile.rows),), np.int32),
@@ -73,7 +75,7 @@ def float_product(
     )
 
     def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-        return _product(tasks, grid, tile, a, offset, b, epilogue, out, staged, work)
+        return _product(tasks, grid, tile, a, offset, b, epilogue, out, staged, pairs, work)
 
     return into(epilogue, out, stage, grid.depth, resources)
 
@@ -89,6 +91,7 @@ def _product(
     epilogue: Epilogue,
     out: Buffer,
     staged: Buffer | None,
+    pairs: Pairs | None,
     work: Work,
 ) -> None:
     """Scratch that is used only once keeps to one corner, which stays in the first-level cache."""
@@ -100,10 +103,13 @@ def _product(
         stop = min(start + step, last)
         block = a[top:bottom, start:stop]
         work.counts[:] = UNLISTED
+        paired = choose_pairs(pairs, a[:, start:stop])
         for column in range(left, right, tile.width):
             _pack_panel(tile, mine, b.transposed, start - first, column - left, offset[:0], work)
             edge, skips = min(column + tile.width, right), False
-            panel = work.panels[0, : divide_up(stop - start, tile.terms), : edge - column]
+            panel = work.panels[int(paired), : divide_up(stop - start, tile.terms), : edge - column]
+            if paired:
+                pair_across(pairs, work.panels[0], panel)
             for number, i in enumerate(range(0, len(block), tile.rows)):
                 rows, row = block[i : i + tile.rows], top + i
                 result = out[layer, row : row + len(rows), column:edge]
@@ -117,6 +123,8 @@ def _product(
                     words = staged[i if right - left > tile.width else 0 :][: len(rows), : len(panel)]
                     if column == left:
                         pack_along(rows, offset[start:stop], tile.terms, words)
+                        if paired:
+                            pair_along(pairs, words)
                         wish(wishes, block[i + tile.rows : i + 2 * tile.rows])
                     _multiply(tile, words, number, skips, panel, cell, start > first, work)
                 if number == 0:  # zero times NaN is NaN, so the first tile takes all steps, and finds any
@@ -153,7 +161,7 @@ def _pack_panel(
     step, width = FLOAT_DEPTH * tile.terms, tile.width
     columns, depth = weights.shape if transposed else weights.shape[::-1]
     ahead, beside = (start, column + width) if column + width < columns else (start + step, 0)
-    panels = work.panels[:, : divide_up(min(step, depth - start), tile.terms)]
+    panels = work.panels[:1, : divide_up(min(step, depth - start), tile.terms)]
     keep(work.wishes, 0)
     if transposed:
         block = weights[column : column + width, start : start + step]

@@ -21,6 +21,7 @@ LIMB_DEPTH = 512  # terms that share a scale. Their sum stays below 2²⁴, whic
 DOT_DEPTH = 2_048  # terms that one dot product sums, before its lanes are added
 SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-level cache
 SORTED_WORDS = 32  # a shallower gradient waits for memory, which is faster in order
+PAIRED_ROWS = 96  # fewer do not repay the sorting of a bfloat16 panel
 FEW = 4  # so few rows or units do not repay packing, and get plain loops
 
 # The largest (rows, columns) of a task. Its operands and sums stay in the second-level cache.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from purrceptron.contract import Buffer
+from purrceptron_numba.kernels.coarse import ENOUGH_DELTAS, Survey, coarse_scale, survey_pixels
 from purrceptron_numba.kernels.epilogue import Sink, into
 from purrceptron_numba.kernels.grid import (
     LIMB_DEPTH,
@@ -20,7 +21,7 @@ from purrceptron_numba.kernels.grid import (
     part,
     round_up,
 )
-from purrceptron_numba.kernels.limbs import TERMS, Limbs, joined, split
+from purrceptron_numba.kernels.limbs import CENTRING, TERMS, Limbs, joined, measure, split
 from purrceptron_numba.kernels.packing import pack_across, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.strips import (
@@ -33,9 +34,10 @@ from purrceptron_numba.kernels.strips import (
 )
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, Tasks, kernel
-from purrceptron_numba.simd.access import load, load_whole, store_whole, transpose
+from purrceptron_numba.simd.access import load, load_whole, store_whole
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import Tile
+from purrceptron_numba.simd.transposes import transpose
 from purrceptron_numba.simd.vector import LANES
 from purrceptron_numba.simd.wishes import keep, wish_for_next
 
@@ -55,7 +57,12 @@ def limb_gradient(
     kind, (samples, units) = Multiply.LIMBS_BY_PIXELS, delta.shape
     shape = (len(limbs) * units, out.shape[1])
     tile = resources.tile(kind, shape)
+    survey, looking, means = None, [], offset
     strip = math.lcm(tile.rows, len(limbs))  # rows of whole tiles and whole units
+    if len(limbs) == 2 and samples >= 2 * ENOUGH_DELTAS:
+        glance, survey = survey_pixels(resources, pixels, offset)
+        looking, means = [glance], offset if len(offset) else survey.brightness
+        strip = 2 * tile.rows  # each limb gets a tile, and so a list of steps, of its own
     sizes = {Side.UNITS: units, Side.INPUTS: out.shape[1], Side.SAMPLES: samples}
     cycles = resources.cycles(kind, shape, samples)
     grain = (strip // len(limbs), LANES)
@@ -71,32 +78,45 @@ def limb_gradient(
     count = divide_up(grid.columns.block, tile.width)
     scratch = (
         scratch_panels(count, blocks.block // 4, tile.width, np.int32),
-        make_strips(kind, grid.rows, len(limbs), blocks.block // 4),
+        make_strips(kind, tile, grid.rows, len(limbs), blocks.block // 4),
         Scratch((strip, count * tile.width + LANES), np.int32),
         Scratch((grid.rows.block, grid.columns.block), np.float32),
     )
 
     def stage(sink: Sink, out: Buffer) -> Stage:
-        return _gradient(tasks, grid, tile, deltas, pixels, offset, sink, out, *scratch)
+        return _gradient(tasks, grid, tile, deltas, pixels, means, sink, out, *scratch)
 
-    return [_splitting(delta, len(offset) > 0, deltas), *into(sink, out, stage, grid.depth, resources)]
+    return [
+        *looking,
+        _splitting(delta, len(offset) > 0, survey, deltas),
+        *into(sink, out, stage, grid.depth, resources),
+    ]
 
 
-def _splitting(delta: Buffer, centred: bool, deltas: Deltas) -> Stage:
+def _splitting(delta: Buffer, centred: bool, survey: Survey | None, deltas: Deltas) -> Stage:
     grid = Grid(deltas.blocks, blocks_of(delta.shape[1], LANES), ONE_BLOCK, True)
     tasks = Tasks(grid.rows.parts * grid.columns.parts, delta.size)
     ones = np.ones(grid.rows.block * centred, np.float32)  # so that the centring is Σ delta
-    return _split_deltas(tasks, grid, delta, ones, deltas, Scratch((LANES, grid.rows.block), np.float32))
+    return _split_deltas(
+        tasks, grid, delta, ones, survey, deltas, Scratch((LANES, grid.rows.block), np.float32)
+    )
 
 
 @kernel
-def _split_deltas(task: int, grid: Grid, delta: Buffer, ones: Buffer, out: Deltas, columns: Buffer) -> None:
+def _split_deltas(
+    task: int, grid: Grid, delta: Buffer, ones: Buffer, survey: Survey | None, out: Deltas, columns: Buffer
+) -> None:
     top, bottom, left, right, _ = locate(grid, task)
+    even = survey is not None and survey.even.all()
     block = task // grid.columns.parts
     transpose(delta[top:bottom, left:right], columns)
     for unit in range(left, right):
         digits = out.digits[block, len(out.limbs) * unit :]
-        split(out.limbs, columns[unit - left, : bottom - top], ones, digits, out.terms[block, unit])
+        values, terms = columns[unit - left, : bottom - top], out.terms[block, unit]
+        scale = coarse_scale(values) if even else measure(values)[0]
+        excess = split(out.limbs, values, scale, ones, digits, terms)
+        if even and not len(ones):
+            terms[CENTRING] = excess  # which the pixels' brightness multiplies, in place of an offset
 
 
 @kernel
@@ -136,7 +156,7 @@ def _gradient(
             multiply_strip(strips, tile, digits, units, words, panels, sums[:, : right - left], False)
             _join(limbs, sums, units, terms, offset[left:right], cell, start > first)
             if stop == last:
-                finish_strip(sink, cell, units, top, left, result)
+                finish_strip(strips, sink, cell, units, top, left, result)
 
 
 @inline
@@ -146,7 +166,7 @@ def _join(
     for i in range(len(units)):
         scale, centring, remainder = terms[units[i]]
         for j in range(0, totals.shape[1], LANES):
-            high, low = joined(limbs, sums, len(limbs) * i, j, 1, 0)
+            high, low = joined(limbs, sums, i, j, len(units), 0)
             if len(offset):
                 mean = load(offset, j)
                 high, low = high - mean * centring, low - mean * remainder

@@ -17,19 +17,21 @@ from purrceptron_numba.kernels.grid import (
     round_up,
 )
 from purrceptron_numba.kernels.light import find_light, light_of
-from purrceptron_numba.kernels.limbs import CENTRING, REMAINDER, SCALE, TERMS, Limbs, joined, split
+from purrceptron_numba.kernels.limbs import CENTRING, REMAINDER, SCALE, TERMS, Limbs, joined, measure, split
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load_first, load_whole, store_first, transpose
+from purrceptron_numba.simd.access import load_first, load_whole, store_first
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import EVERY_STEP, Tile, multiply
+from purrceptron_numba.simd.transposes import transpose
 from purrceptron_numba.simd.vector import LANES
 from purrceptron_numba.simd.wishes import WISHES, keep, wish
 
 # `mixed` promises 1e-2. One limb of normally distributed weights errs by 7.4e-3, and training hardly changes
 # that. So one serves where the error is no larger, and enough units, samples and lit pixels average it.
 ROUGH_ERROR, ROUGH_SIDE = 8e-3, 32
+UNKNOWN = -1
 
 
 class Rough(NamedTuple):
@@ -75,7 +77,7 @@ def limb_product(
         Scratch((len(TERMS), round_up(tile.width, LANES)), np.float32),
         Scratch((LIMB_DEPTH // 4, tile.width), np.int32),
         Scratch((tile.rows, 1), np.int32),
-        Scratch((tile.rows,), np.float32),
+        Scratch((grid.rows.block,), np.float32),
         Scratch((tile.rows + 2, tile.width), np.int32),  # the last row's vectors reach past its end
         WISHES,
     )
@@ -109,6 +111,7 @@ def _product(
     for start in range(first, last, LIMB_DEPTH):
         stop = min(start + LIMB_DEPTH, last)
         a, means = pixels[top:bottom, start:stop], offset[start:stop]
+        work.brightness[:] = UNKNOWN
         for unit in range(0, len(mine), group):
             keep(work.wishes, 0)
             beside, ahead = (unit + group, start) if unit + group < len(mine) else (0, stop)
@@ -131,8 +134,14 @@ def _split_group(limbs: Limbs, weights: Buffer, offset: Buffer, work: Work) -> f
     """Return the highest limb's squared relative error: the group's or, if larger, its mean unit's."""
     units = len(weights)
     errors = energies = shares = 0.0
+    coming = measure(weights[0])
     for unit in range(units):
-        error, energy = split(limbs, weights[unit], offset, work.digits[unit::units], work.terms[:, unit])
+        # The next unit is measured first, so that the processor has work while it waits for this one's scale.
+        (scale, energy), coming = coming, measure(weights[min(unit + 1, units - 1)])
+        excess = split(limbs, weights[unit], scale, offset, work.digits[unit::units], work.terms[:, unit])
+        if len(limbs) == 1:
+            work.terms[CENTRING, unit] = excess
+        error = scale * scale * weights.shape[1] * (1 / 12) if energy else 0.0
         errors, energies, shares = (
             errors + error,
             energies + energy,
@@ -157,16 +166,16 @@ def _multiply_group(tile: Tile, limbs: Limbs, pixels: Buffer, work: Work, totals
                     work.last_words[i, 0] |= a[i, 4 * whole + byte] << 8 * byte
             rest = work.last_words[: len(a)]
             multiply(tile, rest, EVERY_STEP[:1], panel[whole:], work.sums, True, work.wishes)
-        if len(limbs) == 1:
+        if len(limbs) == 1 and work.brightness[row] == UNKNOWN:
             for i in range(len(a)):
-                work.brightness[i] = np.float32(light_of(a[i])) / np.float32(a.shape[1])
+                work.brightness[row + i] = light_of(a[i]) * (1 / pixels.shape[1])
         for j in range(0, units, LANES):
             scale, centring = load_whole(work.terms, (SCALE, j)), load_whole(work.terms, (CENTRING, j))
             remainder = load_whole(work.terms, (REMAINDER, j))
             for i in range(len(a)):
                 high, low = joined(limbs, work.sums, i, j, 0, units)
                 if len(limbs) == 1:  # the brightness is made exact, so only the contrast meets errors
-                    value = (high - centring * work.brightness[i]) * scale
+                    value = (high - centring * work.brightness[row + i]) * scale
                 else:
                     value = ((high - centring) + (low - remainder)) * scale
                 at = (row + i, j)

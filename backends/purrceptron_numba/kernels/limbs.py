@@ -29,10 +29,8 @@ from purrceptron_numba.simd.vector import (
 SIGN_BITS = 0x80808080  # adding them and flipping them back turns the bytes of a number into signed digits
 SMALLEST_PEAK = 2.0**-104  # keeps 1 / scale finite, for a dead unit too
 LARGEST_SHORT = 2**31 // (255 * LIMB_DEPTH)  # so that a block's sum fits an int32
-LEANING = 1 / 8  # so that four vectors take back half of the error so far
 
 # A unit's terms, in steps of its highest limb: that step, and Σ offset·value as a float32 and a remainder.
-# A lone limb takes no offset. Its centring is the sum of its rounding errors, which brightness multiplies.
 SCALE, CENTRING, REMAINDER = TERMS = range(3)
 
 Limbs: TypeAlias = tuple[int, ...]
@@ -40,35 +38,45 @@ Limbs: TypeAlias = tuple[int, ...]
 
 
 @inline
-def split(limbs: Limbs, values: Buffer, offset: Buffer, digits: Buffer, terms: Buffer) -> tuple[float, float]:
+def measure(values: Buffer, largest: int = 127) -> tuple[float, float]:
+    """Return the step of which the largest size is that multiple, and the sum of squares."""
+    peaks, even, odd = convert(0, np.uint32), convert(0, np.float32), convert(0, np.float32)
+    whole = len(values) // (2 * LANES) * 2 * LANES
+    for k in range(0, whole, 2 * LANES):
+        first, second = load_whole(values, k), load_whole(values, k + LANES)
+        peaks = maximum(peaks, maximum(_size(first), _size(second)))
+        even, odd = even + first * first, odd + second * second
+    for k in range(whole, len(values), LANES):
+        last = load(values, k)
+        peaks, even = maximum(peaks, _size(last)), even + last * last
+    peak = np.uint32(largest_lane(peaks)).view(np.float32)
+    return float(SMALLEST_PEAK if peak < SMALLEST_PEAK else peak) * (1 / largest), float(
+        sum_lanes(even + odd)
+    )
+
+
+@inline
+def split(limbs: Limbs, values: Buffer, scale: float, offset: Buffer, digits: Buffer, terms: Buffer) -> float:
     """Write a unit's `terms`, and whole vectors of words in a row of `digits` for each limb, lowest first.
 
-    Return two sums of squares: that to expect of the highest limb's rounding errors, and that of the values.
+    Return the sum of the rounding errors. Take away that times the pixels' brightness, and only their
+    contrast meets the errors.
     """
-    whole = len(values) // (4 * LANES) * 4 * LANES
-    peak, energy = _measure(values, whole)
-    scale, fine = _step(peak, 127), 1 << 8 * (len(limbs) - 1)
-    inverse = np.float32(fine / scale)
-
-    carry = convert(0, np.float32)
+    whole, fine = len(values) // (4 * LANES) * 4 * LANES, 1 << 8 * (len(limbs) - 1)
+    inverse, errors = np.float32(fine / scale), convert(0, np.float32)
     for k in range(0, whole, 4 * LANES):
-        carry = _write_digits(limbs, values, inverse, carry, digits, k, 4 * LANES)
+        errors += _write_digits(limbs, values, inverse, digits, k, 4 * LANES)
     if whole < len(values):
-        carry = _write_digits(limbs, values, inverse, carry, digits, whole, len(values) - whole)
-
-    if len(limbs) == 1:
-        total = sum_lanes(carry) / -LEANING
-    else:
-        total = _centring(values, inverse, offset) * (1 / fine) if len(offset) else 0.0
+        errors += _write_digits(limbs, values, inverse, digits, whole, len(values) - whole)
+    total = _centring(values, inverse, offset) * (1 / fine) if len(offset) else 0.0
     terms[SCALE], terms[CENTRING], terms[REMAINDER] = scale, total, total - np.float32(total)
-    return float(peak * peak) * len(values) * (1 / 12 / 127**2), float(energy)
+    return float(sum_lanes(errors)) * (1 / fine)
 
 
 @inline
 def split_short(values: Buffer, offset: Buffer, words: Buffer) -> tuple[float, float]:
     """Write whole vectors of words, of two 16-bit multiples each. Return their step, and the centring."""
-    peak, _ = _measure(values, len(values) // (2 * LANES) * 2 * LANES)
-    scale = _step(peak, LARGEST_SHORT)
+    scale, _ = measure(values, LARGEST_SHORT)
     inverse = np.float32(1 / scale)
     for k in range(0, len(values), 2 * LANES):
         multiples = convert(join(load(values, k), load(values, k + LANES)) * inverse, np.int32)
@@ -92,25 +100,6 @@ def joined(
 
 
 @inline
-def _measure(values: Buffer, whole: int) -> tuple[np.float32, np.float32]:
-    """Return the largest size, and the sum of squares."""
-    peaks, even, odd = convert(0, np.uint32), convert(0, np.float32), convert(0, np.float32)
-    for k in range(0, whole, 2 * LANES):
-        first, second = load_whole(values, k), load_whole(values, k + LANES)
-        peaks = maximum(peaks, maximum(_size(first), _size(second)))
-        even, odd = even + first * first, odd + second * second
-    for k in range(whole, len(values), LANES):
-        last = load(values, k)
-        peaks, even = maximum(peaks, _size(last)), even + last * last
-    return np.uint32(largest_lane(peaks)).view(np.float32), sum_lanes(even + odd)
-
-
-@inline
-def _step(peak: np.float32, largest: int) -> float:
-    return float(SMALLEST_PEAK if peak < SMALLEST_PEAK else peak) * (1 / largest)
-
-
-@inline
 def _centring(values: Buffer, inverse: np.float32, offset: Buffer) -> float:
     """Σ offset·multiple, in float64."""
     whole = len(values) // LANES * LANES
@@ -129,33 +118,26 @@ def _size(values: Vector) -> Vector:
 
 @inline
 def _write_digits(
-    limbs: Limbs, values: Buffer, inverse: np.float32, carry: Vector, digits: Buffer, k: int, count: int
+    limbs: Limbs, values: Buffer, inverse: np.float32, digits: Buffer, k: int, count: int
 ) -> Vector:
-    """Four vectors of values, of which `count` exist, give a vector of words for each limb.
-
-    A lone limb leans against the sum of its rounding errors, by a `carry` that stays below half a step.
-    """
+    """Four vectors of values, of which `count` exist, give one of words a limb. Return their errors."""
     exact = (
         load_first(values, k, count) * inverse,
         load_first(values, k + LANES, count - LANES) * inverse,
         load_first(values, k + 2 * LANES, count - 2 * LANES) * inverse,
         load_first(values, k + 3 * LANES, count - 3 * LANES) * inverse,
     )
-    first, second = _rounded(limbs, exact[0], carry), _rounded(limbs, exact[1], carry)
-    third, fourth = _rounded(limbs, exact[2], carry), _rounded(limbs, exact[3], carry)
+    first, second = convert(exact[0], np.int32), convert(exact[1], np.int32)
+    third, fourth = convert(exact[2], np.int32), convert(exact[3], np.int32)
     early_low, early_high = unzip(_halves(first), _halves(second))
     late_low, late_high = unzip(_halves(third), _halves(fourth))
     low = unzip(view(early_low, np.uint8), view(late_low, np.uint8))
     places = low + unzip(view(early_high, np.uint8), view(late_high, np.uint8))
     for limb in range(len(limbs)):
         store_whole(digits, (limb, k // 4), view(places[limb], np.int32) ^ SIGN_BITS)
-    error = (exact[0] + exact[1]) + (exact[2] + exact[3]) - ((first + second) + (third + fourth))
-    return carry + error * LEANING
-
-
-@inline
-def _rounded(limbs: Limbs, exact: Vector, carry: Vector) -> Vector:
-    return convert(exact + carry if len(limbs) == 1 else exact, np.int32)
+    return convert((first + second) + (third + fourth), np.float32) - (
+        (exact[0] + exact[1]) + (exact[2] + exact[3])
+    )
 
 
 @inline

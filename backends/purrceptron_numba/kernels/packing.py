@@ -16,7 +16,8 @@ from purrceptron_numba.kernels.grid import divide_up
 from purrceptron_numba.runtime.compiler import inline, specialise
 from purrceptron_numba.runtime.memory import CACHE_LINE
 from purrceptron_numba.runtime.stage import Scratch
-from purrceptron_numba.simd.access import load_first, prefetch, store_whole, transpose
+from purrceptron_numba.simd.access import load_first, prefetch, store_whole
+from purrceptron_numba.simd.transposes import WOVEN, transpose, weave
 from purrceptron_numba.simd.vector import LANES, Vector, convert, interleave, join, view
 
 ROWS_AHEAD = 16  # the processor's own prefetcher does not follow short pieces of long rows
@@ -44,13 +45,17 @@ def pack_across(source: Buffer, offset: Buffer, terms: int, panels: Buffer) -> N
     columns, width = source.shape[1], panels.shape[2]
     inside = max(0, columns - -width % LANES) // width  # panels whose last vector lies within the source
     for k in range(panels.shape[1]):
-        _fetch_ahead(source, k * terms, terms)
         rows = len(source) - k * terms
         whole = inside if rows >= terms else 0
-        for panel in range(whole):
-            for j in range(0, width, LANES):
-                words = _across(source, offset, k, panel * width + j, 4, LANES, panels)
-                store_whole(panels, (panel, k, j), words)
+        if terms == 4 and width == WOVEN:
+            for panel in range(whole):
+                weave(source, (4 * k, panel * WOVEN), panels, (panel, k, 0))
+        else:
+            _fetch_ahead(source, k * terms, terms)
+            for panel in range(whole):
+                for j in range(0, width, LANES):
+                    words = _across(source, offset, k, panel * width + j, 4, LANES, panels)
+                    store_whole(panels, (panel, k, j), words)
         for panel in range(whole, len(panels)):
             for j in range(0, min(width, columns - panel * width), LANES):
                 column = panel * width + j

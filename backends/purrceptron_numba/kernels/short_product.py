@@ -21,9 +21,10 @@ from purrceptron_numba.kernels.packing import pack_along
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load, load_whole, store, transpose
+from purrceptron_numba.simd.access import load, load_whole, store
 from purrceptron_numba.simd.tile import Multiply
-from purrceptron_numba.simd.tiles import EVERY_STEP, Tile, multiply
+from purrceptron_numba.simd.tiles import EVERY_STEP, Tile, multiply_panels
+from purrceptron_numba.simd.transposes import transpose
 from purrceptron_numba.simd.vector import LANES, convert
 from purrceptron_numba.simd.wishes import WISHES, keep, wish
 
@@ -92,9 +93,8 @@ def _product(
             rows = block[row : row + tile.rows]
             pack_along(rows, offset[:0], 2, work.pixels)
             wish(work.wishes, block[row + tile.rows : row + 2 * tile.rows])
-            for number, j in enumerate(range(0, right - left, tile.width)):
-                panel = work.panels[number, :, : right - left - j]
-                multiply(tile, work.pixels[: len(rows)], steps, panel, work.sums[:, j:], False, work.wishes)
+            sums = work.sums[:, : right - left]
+            multiply_panels(tile, work.pixels[: len(rows)], steps, work.panels, sums, False, work.wishes)
             _scale_sums(work, work.totals[row : row + len(rows), : right - left], start > first)
     finish(epilogue, work.totals, top, left, out[layer, top:bottom, left:right])
 

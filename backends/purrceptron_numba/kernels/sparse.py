@@ -22,9 +22,10 @@ from purrceptron_numba.kernels.packing import pack_across, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.zeros import list_steps, room_for_steps
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
-from purrceptron_numba.simd.access import load, store, transpose
+from purrceptron_numba.simd.access import load, store
 from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import EVERY_STEP, Tile, multiply, sparse_tile
+from purrceptron_numba.simd.transposes import transpose
 from purrceptron_numba.simd.vector import LANES
 from purrceptron_numba.simd.wishes import WISHES, keep, wish
 

@@ -1,6 +1,7 @@
 """Moves vectors in and out of arrays whose last axis is contiguous."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -16,7 +17,6 @@ from purrceptron_numba.simd.vector import (
     VectorType,
     call_llvm,
     cast_lanes,
-    shuffle,
     splat,
     suffix,
 )
@@ -24,48 +24,43 @@ from purrceptron_numba.simd.vector import (
 BYTE_RUN = 256
 
 
+def _load(context: Any, builder: Any, signature: Any, values: Any, checked: bool = False) -> Any:
+    place = Place(context, builder, signature.args[0], *values[:2])
+    return place.load(place.room() if checked else next(iter(values[2:]), None))
+
+
+def _store(context: Any, builder: Any, signature: Any, values: Any, checked: bool = False) -> None:
+    array, *_, vector = signature.args
+    value = cast_lanes(context, builder, values[-1], vector, VectorType(array.dtype, vector.lanes))
+    place = Place(context, builder, array, *values[:2])
+    place.store(value, place.room() if checked else next(iter(values[2:-1]), None))
+
+
 @intrinsic
 def load_first(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
     """Return the vector that starts there, with zeros after its first `count` lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _Place(context, builder, array, values[0], values[1]).load(values[2])
-
-    return VectorType(array.dtype)(array, _index_type(array), types.int64), emit
+    return VectorType(array.dtype)(array, index_type(array), types.int64), _load
 
 
 @intrinsic
 def store_first(typing_context: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
     """Convert the vector to the array's dtype, and write its first `count` lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        value = cast_lanes(context, builder, values[3], vector, VectorType(array.dtype, vector.lanes))
-        _Place(context, builder, array, values[0], values[1]).store(value, values[2])
-
-    return types.void(array, _index_type(array), types.int64, vector), emit
+    return types.void(array, index_type(array), types.int64, vector), _store
 
 
-def _load(checked: bool) -> Callable[..., Any]:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = _Place(context, builder, signature.args[0], *values)
-        return place.load(place.room() if checked else None)
-
-    return intrinsic(lambda _, array, index: (VectorType(array.dtype)(array, _index_type(array)), emit))
+def _loader(checked: bool) -> Callable[..., Any]:
+    emit = partial(_load, checked=checked)
+    return intrinsic(lambda _, array, index: (VectorType(array.dtype)(array, index_type(array)), emit))
 
 
-def _store(checked: bool) -> Callable[..., Any]:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        array, _, vector = signature.args
-        value = cast_lanes(context, builder, values[2], vector, VectorType(array.dtype, vector.lanes))
-        place = _Place(context, builder, array, *values[:2])
-        place.store(value, place.room() if checked else None)
-
-    return intrinsic(lambda _, array, index, vector: (types.void(array, _index_type(array), vector), emit))
+def _storer(checked: bool) -> Callable[..., Any]:
+    emit = partial(_store, checked=checked)
+    return intrinsic(lambda _, array, index, vector: (types.void(array, index_type(array), vector), emit))
 
 
 # load and store take the lanes that lie inside the array. The forms with "whole" take all, without a check.
-load, load_whole = _load(checked=True), _load(checked=False)
-store, store_whole = _store(checked=True), _store(checked=False)
+load, load_whole = _loader(checked=True), _loader(checked=False)
+store, store_whole = _storer(checked=True), _storer(checked=False)
 
 
 @intrinsic
@@ -74,11 +69,11 @@ def sum_bytes(typing_context: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.VectorType(ir.IntType(8), BYTE_RUN).as_pointer()
-        run = builder.load(builder.bitcast(_Place(context, builder, array, *values).byte, kind), align=1)
+        run = builder.load(builder.bitcast(Place(context, builder, array, *values).byte, kind), align=1)
         words = builder.zext(run, ir.VectorType(INDEX, BYTE_RUN))
         return call_llvm(builder, f"llvm.vector.reduce.add.{suffix(words.type)}", INDEX, words)
 
-    return types.int32(array, _index_type(array)), emit
+    return types.int32(array, index_type(array)), emit
 
 
 def fetch(builder: Any, byte: Any, to_write: bool = False) -> None:
@@ -88,9 +83,9 @@ def fetch(builder: Any, byte: Any, to_write: bool = False) -> None:
 
 def _prefetch(to_write: bool) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        fetch(builder, _Place(context, builder, signature.args[0], *values).byte, to_write)
+        fetch(builder, Place(context, builder, signature.args[0], *values).byte, to_write)
 
-    return intrinsic(lambda _, array, index: (types.void(array, _index_type(array)), emit))
+    return intrinsic(lambda _, array, index: (types.void(array, index_type(array)), emit))
 
 
 # prefetch(array, index) asks for a cache line, at any index. `claim` also takes it away from other cores.
@@ -107,45 +102,7 @@ def prefetch_block(block: Buffer, to_write: bool = False) -> None:
                 prefetch(block, (row, column))
 
 
-def _transpose_square(checked: bool) -> Callable[..., Any]:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        source, _, target, _ = signature.args
-        places = (_Place(context, builder, source, values[0], values[1], down) for down in range(LANES))
-        rows = [place.load(place.room() if checked else None) for place in places]
-        # Each round swaps one bit of the row's number with that bit of the lane's.
-        for bit in (1, 2, 4, 8):
-            low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
-            for upper in (row for row in range(LANES) if not row & bit):
-                pair = rows[upper], rows[upper + bit]
-                rows[upper] = shuffle(builder, *pair, low)
-                rows[upper + bit] = shuffle(builder, *pair, [lane + bit for lane in low])
-        for down, row in enumerate(rows):
-            place = _Place(context, builder, target, values[2], values[3], down)
-            place.store(row, place.room() if checked else None)
-
-    def typer(_: Any, source: Any, start: Any, target: Any, goal: Any) -> Any:
-        return types.void(source, _index_type(source), target, _index_type(target)), emit
-
-    return intrinsic(typer)
-
-
-_transpose_edge, _transpose_whole = _transpose_square(checked=True), _transpose_square(checked=False)
-
-
-@inline
-def transpose(source: Buffer, target: Buffer) -> None:
-    """target[j, i] = source[i, j], for every element of `target`. Where `source` has none, it is zero."""
-    for i in range(0, target.shape[1], LANES):
-        for j in range(0, len(target), LANES):
-            if i + LANES <= min(len(source), target.shape[1]) and j + LANES <= min(
-                source.shape[1], len(target)
-            ):
-                _transpose_whole(source, (i, j), target, (j, i))
-            else:
-                _transpose_edge(source, (i, j), target, (j, i))
-
-
-class _Place:
+class Place:
     """An index into an array, moved `down` some rows. It may lie past the end of any axis."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any, index: Any, down: int = 0) -> None:
@@ -204,5 +161,5 @@ class _Place:
                 masked(builder.icmp_signed("<", counts.type(list(range(LANES))), counts))
 
 
-def _index_type(array: Any) -> Any:
+def index_type(array: Any) -> Any:
     return types.UniTuple(types.int64, array.ndim) if array.ndim > 1 else types.int64

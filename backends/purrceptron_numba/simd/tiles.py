@@ -67,6 +67,15 @@ def multiply(
     call(tile.function, (in_memory((panel.shape[1], *left, *right)),))
 
 
+@inline
+def multiply_panels(
+    tile: Tile, a: Buffer, steps: Buffer, panels: Buffer, sums: Buffer, add: bool, wishes: Buffer
+) -> None:
+    """The same for panels side by side, as far as `sums` has columns. Tiles write past those."""
+    for number, j in enumerate(range(0, sums.shape[1], tile.width)):
+        multiply(tile, a, steps, panels[number, :, : sums.shape[1] - j], sums[:, j:], add, wishes)
+
+
 _compiled = cache(compile_tile)
 
 

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from purrceptron_numba.runtime.compiler import intrinsic
+from purrceptron_numba.runtime.compiler import intrinsic, target_features
 
 LANES = 16
 INDEX = ir.IntType(32)
@@ -139,26 +139,22 @@ def convert(typing_context: Any, value: Any, dtype: Any) -> Any:
     return result(value, dtype), emit
 
 
+def _reinterpret(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+
 @intrinsic
 def view(typing_context: Any, vector: Any, dtype: Any) -> Any:
     """Return the same bits as lanes of `dtype`."""
     result = VectorType(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(result))
-
-    return result(vector, dtype), emit
+    return result(vector, dtype), _reinterpret
 
 
 @intrinsic
 def bits(typing_context: Any, vector: Any) -> Any:
     """Return each lane as the unsigned integer with the same bits."""
     result = VectorType(types.Integer.from_bitwidth(vector.dtype.bitwidth, signed=False), vector.lanes)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(result))
-
-    return result(vector), emit
+    return result(vector), _reinterpret
 
 
 @intrinsic
@@ -179,6 +175,22 @@ def compress(typing_context: Any, vector: Any, mask: Any) -> Any:
         return call_llvm(builder, name, kind, *values, kind(ir.Undefined))
 
     return vector(vector, mask), emit
+
+
+@intrinsic
+def take(typing_context: Any, vector: Any, lanes: Any) -> Any:
+    """Return vector[lanes], for 32 lanes of 16 bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = values[0]
+        if "avx512bw" in target_features():
+            return call_llvm(builder, "llvm.x86.avx512.permvar.hi.512", result.type, *values)
+        for lane in map(INDEX, range(vector.lanes)):
+            chosen = builder.extract_element(values[0], builder.extract_element(values[1], lane))
+            result = builder.insert_element(result, chosen, lane)
+        return result
+
+    return vector(vector, lanes), emit
 
 
 @intrinsic

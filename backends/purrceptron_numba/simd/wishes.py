@@ -12,6 +12,7 @@ from purrceptron.contract import Buffer
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.memory import CACHE_LINE
 from purrceptron_numba.runtime.stage import Scratch
+from purrceptron_numba.simd.access import prefetch
 
 NEAR_BYTES = 2**22  # a smaller matrix is in cache, and its next columns may well be in another core's
 WISHES = Scratch((1_024, 2), np.int64)  # row 0 holds the count; each other row, an address and its lines
@@ -28,10 +29,10 @@ def keep(wishes: Buffer, most: int) -> int:
 @inline
 def wish(wishes: Buffer, block: Buffer) -> None:
     """Add a block's rows, with its first on top."""
-    count, lines = wishes[0, 0], (block.shape[1] * block.itemsize + CACHE_LINE - 1) // CACHE_LINE
-    for row in range(min(len(block), len(wishes) - 1 - count) - 1 if lines else -1, -1, -1):
-        count += 1
-        wishes[count, 0], wishes[count, 1] = np.int64(block.ctypes.data) + row * block.strides[0], lines
+    count, size = wishes[0, 0], block.shape[1] * block.itemsize
+    for row in range(min(len(block), len(wishes) - 1 - count) - 1 if size else -1, -1, -1):
+        count, start = count + 1, np.int64(block.ctypes.data) + row * block.strides[0]
+        wishes[count, 0], wishes[count, 1] = start, (start % CACHE_LINE + size + CACHE_LINE - 1) // CACHE_LINE
     wishes[0, 0] = count
 
 
@@ -43,6 +44,20 @@ def wish_for_next(wishes: Buffer, matrix: Buffer, stop: int, step: int, left: in
     elif matrix.size * matrix.itemsize > NEAR_BYTES:
         wish(wishes, matrix[:step, right : 2 * right - left])
     return int(wishes[0, 0])
+
+
+@inline
+def grant(wishes: Buffer, most: int) -> None:
+    """Ask for up to so many lines off the top, between other work than a tile's."""
+    count = wishes[0, 0]
+    while count and most:
+        address, lines = wishes[count, 0], wishes[count, 1]
+        taken = min(lines, most)
+        for line in range(taken):
+            prefetch(wishes[0], (address + line * CACHE_LINE - np.int64(wishes.ctypes.data)) >> 3)
+        wishes[count, 0], wishes[count, 1] = address + taken * CACHE_LINE, lines - taken
+        count, most = count - (taken == lines), most - taken
+    wishes[0, 0] = count
 
 
 def emit_take(builder: Any, wishes: Any, most: Any, otherwise: Any) -> tuple[Any, Any]:
