@@ -1,7 +1,5 @@
 """Every kernel of the contract as its formula."""
 
-import weakref
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -35,7 +33,7 @@ class NumpyBackend(Backend):
     def __init__(self, precision: Precision = "float32") -> None:
         super().__init__(precision)
         self._floats = np.empty(0, self.dtype)
-        self._converted: tuple[Layer, weakref.ref[Buffer]] | None = None  # whose pixels `_floats` holds
+        self._converted: tuple[object, ...] | None = None  # whose pixels `_floats` holds
 
     def describe(self) -> str:
         return f"CPU, NumPy {np.__version__} with its BLAS"
@@ -55,7 +53,9 @@ class NumpyBackend(Backend):
         return np.array(buffer)
 
     def hold(self, samples: HostArray) -> HostArray:
-        return samples
+        self._converted, held = None, samples.view()
+        held.flags.writeable = False
+        return held
 
     @quietly
     def layer_forward(self, layer: Layer, inputs: Buffer, activation: Activation, out: Buffer) -> None:
@@ -182,17 +182,21 @@ class NumpyBackend(Backend):
         step += 1
 
     def _centred(self, layer: Layer, inputs: Buffer, again: bool = False) -> Buffer:
-        """BLAS takes no pixels. They are widened into warm memory, where the gradient finds them `again`."""
+        """BLAS takes no pixels. They are widened into warm memory, where the gradient finds them `again`.
+
+        Held samples never change, so a full batch of one chunk finds them there at the next step too.
+        """
         if not layer.pixels:
             return inputs if layer.offset is None else inputs - layer.offset
         if self._floats.size < inputs.size:
             self._floats = np.empty(inputs.size, self.dtype)
         floats = self._floats[: inputs.size].reshape(inputs.shape)
-        if not (again and self._converted and self._converted[0] is layer and self._converted[1]() is inputs):
-            self._converted = layer, weakref.ref(inputs)
+        these, held = (layer, inputs.ctypes.data, inputs.shape), not inputs.flags.writeable
+        if not ((again or held) and these == self._converted):
             floats[...] = inputs
             if layer.offset is not None:
                 floats -= layer.offset
+        self._converted = these if held or not again else None
         return floats
 
 

@@ -135,6 +135,16 @@ def test_a_gradient_sees_pixels_that_changed_since_the_forward_pass(cpu, gathere
     assert backend.read(out.weights) == pytest.approx(7)
 
 
+def test_samples_that_are_held_anew_are_read_anew(cpu):
+    backend, samples = open_backend(cpu), np.zeros((1, 1, 1, 3), np.uint8)
+    (layer,) = backend.parameters(Layout((3, 1), False), np.ones(3), Encoding(pixels=True)).layers
+    out = backend.zeros((1, 1), np.float32)
+    for shade in (1, 7):
+        samples[...] = shade
+        backend.layer_forward(layer, backend.rows(backend.hold(samples), 0, 1), Activation.IDENTITY, out)
+        assert backend.read(out) == pytest.approx(3 * shade)
+
+
 def test_a_capture_of_nothing_does_nothing(cpu):
     backend = open_backend(cpu)
     step = backend.zeros((1,), np.int64)
