@@ -1,5 +1,7 @@
 """The weight gradient in floating point."""
 
+from functools import partial
+
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.epilogue import Sink, into
 from purrceptron_numba.kernels.grid import FLOAT_DEPTH, Grid, Side, divide_up, locate, part, round_up
@@ -43,11 +45,8 @@ def float_gradient(
         make_strips(kind, tile, grid.rows, 1, words),
         Scratch((grid.rows.block, count * tile.width), kind.sum),
     )
-
-    def stage(sink: Sink, out: Buffer) -> Stage:
-        return _gradient(tasks, grid, tile, inputs, offset, delta, sink, out, *scratch)
-
-    return into(sink, out, stage, grid.depth, resources)
+    product = partial(_gradient, tasks, grid, tile, inputs, offset, delta, *scratch)
+    return into(sink, out, product, grid.depth, resources)
 
 
 @kernel
@@ -58,13 +57,13 @@ def _gradient(
     inputs: Buffer,
     offset: Buffer,
     delta: Buffer,
-    sink: Sink,
-    out: Buffer,
     panels: Buffer,
     staged: Buffer,
     deltas: Buffer,
     strips: Strips,
     sums: Buffer,
+    sink: Sink,
+    out: Buffer,
 ) -> None:
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)

@@ -1,5 +1,6 @@
 """The forward and backward products in floating point. A task packs its operands as it goes, in cache."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -73,11 +74,8 @@ def float_product(
         Scratch((grid.rows.block, grid.columns.block + tile.width), kind.sum),
         WISHES,
     )
-
-    def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-        return _product(tasks, grid, tile, a, offset, b, epilogue, out, staged, pairs, work)
-
-    return into(epilogue, out, stage, grid.depth, resources)
+    product = partial(_product, tasks, grid, tile, a, offset, b, staged, pairs, work)
+    return into(epilogue, out, product, grid.depth, resources)
 
 
 @kernel
@@ -88,11 +86,11 @@ def _product(
     a: Buffer,
     offset: Buffer,
     b: Factor,
-    epilogue: Epilogue,
-    out: Buffer,
     staged: Buffer | None,
     pairs: Pairs | None,
     work: Work,
+    epilogue: Epilogue,
+    out: Buffer,
 ) -> None:
     """Scratch that is used only once keeps to one corner, which stays in the first-level cache."""
     top, bottom, left, right, layer = locate(grid, task)

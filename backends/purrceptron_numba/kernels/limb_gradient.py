@@ -1,6 +1,7 @@
 """The first layer's weight gradient in integers: the limbs of its deltas times pixels."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -82,14 +83,11 @@ def limb_gradient(
         Scratch((strip, count * tile.width + LANES), np.int32),
         Scratch((grid.rows.block, grid.columns.block), np.float32),
     )
-
-    def stage(sink: Sink, out: Buffer) -> Stage:
-        return _gradient(tasks, grid, tile, deltas, pixels, means, sink, out, *scratch)
-
+    product = partial(_gradient, tasks, grid, tile, deltas, pixels, means, *scratch)
     return [
         *looking,
         _splitting(delta, len(offset) > 0, survey, deltas),
-        *into(sink, out, stage, grid.depth, resources),
+        *into(sink, out, product, grid.depth, resources),
     ]
 
 
@@ -127,12 +125,12 @@ def _gradient(
     deltas: Deltas,
     pixels: Buffer,
     offset: Buffer,
-    sink: Sink,
-    out: Buffer,
     panels: Buffer,
     strips: Strips,
     sums: Buffer,
     totals: Buffer,
+    sink: Sink,
+    out: Buffer,
 ) -> None:
     """A tile's rows are the limbs of a few units. Their sums are joined after each block of the samples."""
     top, bottom, left, right, layer = locate(grid, task)

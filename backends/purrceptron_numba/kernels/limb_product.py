@@ -1,5 +1,6 @@
 """The first layer's forward product in integers: pixels times the limbs of its weights."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -82,11 +83,8 @@ def limb_product(
         WISHES,
     )
     totals = Scratch((grid.rows.block, grid.columns.block), np.float32)
-
-    def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-        return _product(tasks, grid, tile, limbs, rough, pixels, offset, weights, epilogue, out, work, totals)
-
-    return looking + into(epilogue, out, stage, grid.depth, resources)
+    product = partial(_product, tasks, grid, tile, limbs, rough, pixels, offset, weights, work, totals)
+    return looking + into(epilogue, out, product, grid.depth, resources)
 
 
 @kernel
@@ -99,10 +97,10 @@ def _product(
     pixels: Buffer,
     offset: Buffer,
     weights: Buffer,
-    epilogue: Epilogue,
-    out: Buffer,
     work: Work,
     totals: Buffer,
+    epilogue: Epilogue,
+    out: Buffer,
 ) -> None:
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)

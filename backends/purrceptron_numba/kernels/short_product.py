@@ -1,5 +1,6 @@
 """The first layer's forward product in `mixed`, without byte products: pixels times one limb of 16 bits."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -62,11 +63,8 @@ def short_product(
         Scratch((grid.rows.block, units), np.float32),
         WISHES,
     )
-
-    def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-        return _product(tasks, grid, tile, pixels, offset, weights, epilogue, out, work)
-
-    return into(epilogue, out, stage, grid.depth, resources)
+    product = partial(_product, tasks, grid, tile, pixels, offset, weights, work)
+    return into(epilogue, out, product, grid.depth, resources)
 
 
 @kernel
@@ -77,9 +75,9 @@ def _product(
     pixels: Buffer,
     offset: Buffer,
     weights: Buffer,
+    work: Work,
     epilogue: Epilogue,
     out: Buffer,
-    work: Work,
 ) -> None:
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)

@@ -1,5 +1,7 @@
 """Products with a few samples or a few units, which would not repay packing and would leave a tile idle."""
 
+from functools import partial
+
 import numpy as np
 
 from purrceptron.contract import Buffer
@@ -24,11 +26,8 @@ def dot_products(
     tasks, grid = resources.plan_product(sizes, (1, LANES), cycles, PRODUCT_BLOCK)
     staged = Scratch((FEW, DOT_DEPTH), out.dtype)
     sums = Scratch((grid.rows.block, grid.columns.block), out.dtype)
-
-    def stage(epilogue: Epilogue, out: Buffer) -> Stage:
-        return _dots(tasks, grid, a, offset, weights, epilogue, out, staged, sums)
-
-    return into(epilogue, out, stage, grid.depth, resources)
+    product = partial(_dots, tasks, grid, a, offset, weights, staged, sums)
+    return into(epilogue, out, product, grid.depth, resources)
 
 
 @kernel
@@ -38,10 +37,10 @@ def _dots(
     a: Buffer,
     offset: Buffer,
     weights: Buffer,
-    epilogue: Epilogue,
-    out: Buffer,
     staged: Buffer,
     sums: Buffer,
+    epilogue: Epilogue,
+    out: Buffer,
 ) -> None:
     top, bottom, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
@@ -114,11 +113,8 @@ def weighted_sums(
     sizes = {Side.UNITS: len(out), Side.INPUTS: out.shape[1], Side.SAMPLES: len(delta)}
     tasks, grid = resources.plan_product(sizes, (len(out), LANES), len(out) * inputs.size / 2, out.shape)
     sums = Scratch((len(out), round_up(grid.columns.block, LANES)), np.float64)
-
-    def stage(sink: Sink, out: Buffer) -> Stage:
-        return _weighted_sums(tasks, grid, inputs, Strided(delta), sink, out, sums)
-
-    return into(sink, out, stage, grid.depth, resources)
+    product = partial(_weighted_sums, tasks, grid, inputs, Strided(delta), sums)
+    return into(sink, out, product, grid.depth, resources)
 
 
 def bias_gradient(resources: Resources, delta: Buffer, sink: Sink, out: Buffer) -> list[Stage]:
@@ -128,7 +124,7 @@ def bias_gradient(resources: Resources, delta: Buffer, sink: Sink, out: Buffer) 
 
 @kernel
 def _weighted_sums(
-    task: int, grid: Grid, inputs: Buffer, delta: Buffer, sink: Sink, out: Buffer, sums: Buffer
+    task: int, grid: Grid, inputs: Buffer, delta: Buffer, sums: Buffer, sink: Sink, out: Buffer
 ) -> None:
     _, _, left, right, layer = locate(grid, task)
     first, last = part(grid.depth, layer)
