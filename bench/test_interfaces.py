@@ -16,13 +16,14 @@ EPOCHS = {"small": 40_000, "narrow": 100, "deep": 40, "mini": 25, "wide": 5}  # 
 
 
 @pytest.mark.parametrize("interface", ["pc.train", "purrceptron train"])
+@pytest.mark.parametrize("precision", ["float32", "mixed"])
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
-def test_interface(measure, images, tmp_path, workload, interface):
+def test_interface(measure, images, tmp_path, workload, precision, interface):
     workload, path = workload.on(*images), tmp_path / "prepared.h5"
     pc.save_prepared(pc.Dataset(*workload.data()), path)
     network = pc.Network(workload.hidden, init="lecun")
     training = pc.Training(
-        workload.optimizer, workload.learning_rate, EPOCHS[workload.name], workload.batch, 1
+        workload.optimizer, workload.learning_rate, EPOCHS[workload.name], workload.batch, 1, precision
     )
     (recipe := tmp_path / "recipe.toml").write_bytes(recipe_text(pc.Recipe(network, training)))
 
@@ -39,7 +40,7 @@ def test_interface(measure, images, tmp_path, workload, interface):
     assert losses[-1] < losses[0] < np.inf
     steps = training.epochs * workload.samples / workload.batch
     row = f"{workload.name}, {training.epochs:,} epochs by `{interface}`"
-    who = {"name": "purrceptron numba", "ours": True, "device": "cpu", "precision": "float32"}
+    who = {"name": "purrceptron numba", "ours": True, "device": "cpu", "precision": precision}
     measure(
         train,
         table="interfaces",

@@ -7,7 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from purrceptron.conformance import CASES, LARGE_CASES, TOLERANCE, Backward, Forward, Gradient, Rig, check
+from purrceptron.conformance import (
+    CASES,
+    LARGE_CASES,
+    TOLERANCE,
+    Backward,
+    Forward,
+    Gradient,
+    Rig,
+    check,
+    relative_error,
+)
 from purrceptron.conformance.elementwise import Descent, Dropout, Gather, Losses, Rule, Update
 from purrceptron.conformance.products import Coefficients
 from purrceptron.contract import Activation, Affine, Encoding, Layout, Loss
@@ -69,9 +79,41 @@ def test_any_shape(cpu, precision, kernel):
     holds()
 
 
-def test_mixed_holds_where_brightness_cancels():
+@pytest.mark.parametrize("kernel", [Forward, Gradient])
+def test_mixed_holds_where_brightness_cancels(kernel):
     # Not in the table: plain float32 products err by more than 1e-5 here.
-    check(Forward(33, 1_601, 70, "scan", "balanced", bias=False), open_backend("numba", "mixed"))
+    check(kernel(133, 1_601, 70, "scan", "balanced", bias=False), open_backend("numba", "mixed"))
+
+
+def test_mixed_holds_where_the_offset_cancels():
+    check(Gradient(65, 1_025, 130, "white", "relu", centred=True), open_backend("numba", "mixed"))
+
+
+def tied(random, pixels):
+    """A model that answers with the share of a rare class."""
+    return np.outer(0.1 - (random.random(len(pixels)) < 0.1), random.standard_normal(32))
+
+
+def large_on_letterboxed(random, pixels):
+    pixels[1::7, :48] = 0
+    return (
+        random.standard_normal((len(pixels), 32))
+        * np.where(np.arange(len(pixels)) % 7 == 1, 1, 0.01)[:, None]
+    )
+
+
+@pytest.mark.parametrize("draw", [tied, large_on_letterboxed])
+@pytest.mark.parametrize("seed", range(8))
+def test_mixed_holds_where_the_rounding_of_deltas_would_not_average_out(draw, seed):
+    backend, random = open_backend("numba", "mixed"), np.random.default_rng(seed)
+    pixels = (random.integers(0, 200, (512, 1)) + random.integers(0, 56, (512, 192))).astype(np.uint8)
+    delta = draw(random, pixels).astype(np.float32)
+    (layer,) = backend.parameters(Layout((192, 32), False), np.zeros(192 * 32), Encoding(pixels=True)).layers
+    out = Affine(backend.zeros((32, 192), np.float32), None)
+    backend.weight_gradient(layer, pixels, delta, False, out)
+    result, expected = backend.read(out.weights), delta.T @ pixels.astype(np.float64)
+    assert relative_error(result, expected) < TOLERANCE["mixed"]
+    assert relative_error(result[:, :48], expected[:, :48]) < TOLERANCE["mixed"]
 
 
 def test_a_sum_that_underflows_has_one_sign_whether_or_not_zeros_are_skipped():

@@ -1,8 +1,7 @@
 """Where `mixed` may round the first layer's deltas so coarsely that nearly all fit their lower limb.
 
-Tiles then skip the higher one, which holds only the tails. The step follows the typical delta, not the
-largest, so the error is the same however heavy those are. But small deltas lose most of their digits, and so
-every sum needs many terms of about one size: many of the unit's deltas, and many of the pixel's values.
+Tiles then skip the higher one, which holds only the tails. Small deltas lose most of their digits, so every
+sum needs many terms of about one size, whose errors are independent. All other units keep the finest scale.
 """
 
 import math
@@ -12,18 +11,20 @@ import numpy as np
 
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.grid import Axis, part
-from purrceptron_numba.kernels.limbs import measure
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.zeros import count_non_zeros
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch, Stage, kernel
 from purrceptron_numba.simd.access import load, load_whole, store, store_whole
-from purrceptron_numba.simd.vector import LANES, absolute, convert, count_true, sum_lanes
+from purrceptron_numba.simd.vector import LANES, absolute, convert, count_true, maximum, sum_lanes
 
-COARSE_ERROR = 6e-3  # of the 1e-2 that `mixed` promises
+COARSE_ERROR = 6e-3  # to be expected, of the 1e-2 that `mixed` promises
+COARSE_STEP = COARSE_ERROR * math.sqrt(12)  # rounding errs by 1/√12 of a step
 # (Σ|v|)² / Σv² counts the values that carry a sum. Of normally distributed ones, that is 64%.
 ENOUGH_DELTAS, ENOUGH_SHARE = 32, 0.4
+ENOUGH_SIDE = 16  # units and pixels, over which a norm averages
 GLANCE = 32  # samples
+LIMB = 256
 
 
 class Survey(NamedTuple):
@@ -41,17 +42,26 @@ def survey_pixels(resources: Resources, pixels: Buffer, offset: Buffer) -> tuple
     return _survey(tasks, spans, pixels, offset, survey, Scratch((2, spans.block), np.float32)), survey
 
 
+def may_be_coarse(samples: int, pixels: int, units: int) -> bool:
+    return samples >= 2 * ENOUGH_DELTAS and min(pixels, units) >= ENOUGH_SIDE
+
+
 @inline
-def coarse_scale(deltas: Buffer) -> float:
-    """The scale at which two limbs err by `COARSE_ERROR` at most or, where few deltas count, the finest."""
+def coarse_scale(deltas: Buffer, finest: float, energy: float) -> float:
+    """The scale of two limbs, from what `measure` returned. It follows the typical delta, not the largest."""
     sizes, count = convert(0, np.float32), 0
     for k in range(0, len(deltas), LANES):
-        some = load(deltas, k)
-        sizes, count = sizes + absolute(some), count + count_non_zeros(some)  # zeros round exactly
-    finest, energy = measure(deltas)
-    if np.float64(sum_lanes(sizes)) ** 2 > ENOUGH_DELTAS * energy:
-        return max(finest, 256 * min(finest, COARSE_ERROR * math.sqrt(12 * energy / count)))
+        some = absolute(load(deltas, k))
+        sizes, count = sizes + some, count + count_non_zeros(some)  # zeros round exactly
+    if np.float64(sum_lanes(sizes)) ** 2 > max(ENOUGH_DELTAS, ENOUGH_SHARE * count) * energy:
+        return max(finest, LIMB * min(finest, COARSE_STEP * math.sqrt(energy / count)))
     return finest
+
+
+@inline
+def adds_up(errors: float, deltas: int) -> bool:
+    """Whether a sum from `split` is three times what chance gives. Equal deltas all round the same way."""
+    return (LIMB * errors) ** 2 > 3**2 * deltas / 12
 
 
 @kernel
@@ -68,6 +78,7 @@ def _survey(task: int, spans: Axis, pixels: Buffer, offset: Buffer, out: Survey,
     even = 0
     for j in range(0, right - left, LANES):
         sizes, squares = load_whole(sums, (0, j)), load_whole(sums, (1, j))
-        even += count_true(sizes * sizes > squares * (ENOUGH_SHARE * GLANCE))
+        # A pixel that stays within a shade of its offset cancels too much.
+        even += count_true(sizes * sizes > maximum(squares * ENOUGH_SHARE, GLANCE) * GLANCE)
         store(out.brightness, left + j, sizes * (1 / GLANCE))
     out.even[task] = even == right - left

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.coarse import ENOUGH_DELTAS, Survey, coarse_scale, survey_pixels
+from purrceptron_numba.kernels.coarse import Survey, adds_up, coarse_scale, may_be_coarse, survey_pixels
 from purrceptron_numba.kernels.epilogue import Sink, into
 from purrceptron_numba.kernels.grid import (
     LIMB_DEPTH,
@@ -60,7 +60,7 @@ def limb_gradient(
     tile = resources.tile(kind, shape)
     survey, looking, means = None, [], offset
     strip = math.lcm(tile.rows, len(limbs))  # rows of whole tiles and whole units
-    if len(limbs) == 2 and samples >= 2 * ENOUGH_DELTAS:
+    if len(limbs) == 2 and may_be_coarse(samples, out.shape[1], units):
         glance, survey = survey_pixels(resources, pixels, offset)
         looking, means = [glance], offset if len(offset) else survey.brightness
         strip = 2 * tile.rows  # each limb gets a tile, and so a list of steps, of its own
@@ -111,10 +111,14 @@ def _split_deltas(
     for unit in range(left, right):
         digits = out.digits[block, len(out.limbs) * unit :]
         values, terms = columns[unit - left, : bottom - top], out.terms[block, unit]
-        scale = coarse_scale(values) if even else measure(values)[0]
-        excess = split(out.limbs, values, scale, ones, digits, terms)
-        if even and not len(ones):
-            terms[CENTRING] = excess  # which the pixels' brightness multiplies, in place of an offset
+        finest, energy = measure(values)
+        scale = coarse_scale(values, finest, energy) if even else finest
+        errors = split(out.limbs, values, scale, ones, digits, terms)
+        if even and scale > finest:
+            if adds_up(errors, len(values)):
+                split(out.limbs, values, finest, ones, digits, terms)
+            elif not len(ones):  # the pixels' brightness then stands for an offset
+                terms[CENTRING] = errors
 
 
 @kernel
@@ -124,7 +128,7 @@ def _gradient(
     tile: Tile,
     deltas: Deltas,
     pixels: Buffer,
-    offset: Buffer,
+    means: Buffer,
     panels: Buffer,
     strips: Strips,
     sums: Buffer,
@@ -141,7 +145,7 @@ def _gradient(
         start, stop = part(deltas.blocks, block)
         digits, terms = deltas.digits[block, len(limbs) * top :], deltas.terms[block, top:]
         words = divide_up(stop - start, 4)
-        pack_across(pixels[start:stop, left:right], offset, 4, panels[:count, :words])
+        pack_across(pixels[start:stop, left:right], means[:0], 4, panels[:count, :words])
         if start == first:
             order_units(strips, digits, words, order)
         keep(strips.wishes, 0)
@@ -152,21 +156,21 @@ def _gradient(
             if stop == last:
                 operands = anticipate_strips(strips, sink, order, place, operands, top, left, result)
             multiply_strip(strips, tile, digits, units, words, panels, sums[:, : right - left], False)
-            _join(limbs, sums, units, terms, offset[left:right], cell, start > first)
+            _join(limbs, sums, units, terms, means[left:right], cell, start > first)
             if stop == last:
                 finish_strip(strips, sink, cell, units, top, left, result)
 
 
 @inline
 def _join(
-    limbs: Limbs, sums: Buffer, units: Buffer, terms: Buffer, offset: Buffer, totals: Buffer, add: bool
+    limbs: Limbs, sums: Buffer, units: Buffer, terms: Buffer, means: Buffer, totals: Buffer, add: bool
 ) -> None:
     for i in range(len(units)):
         scale, centring, remainder = terms[units[i]]
         for j in range(0, totals.shape[1], LANES):
             high, low = joined(limbs, sums, i, j, len(units), 0)
-            if len(offset):
-                mean = load(offset, j)
+            if len(means):
+                mean = load(means, j)
                 high, low = high - mean * centring, low - mean * remainder
             value = (high + low) * scale
             store_whole(totals, (i, j), value + load_whole(totals, (i, j)) if add else value)

@@ -136,9 +136,9 @@ def _split_group(limbs: Limbs, weights: Buffer, offset: Buffer, work: Work) -> f
     for unit in range(units):
         # The next unit is measured first, so that the processor has work while it waits for this one's scale.
         (scale, energy), coming = coming, measure(weights[min(unit + 1, units - 1)])
-        excess = split(limbs, weights[unit], scale, offset, work.digits[unit::units], work.terms[:, unit])
+        rounding = split(limbs, weights[unit], scale, offset, work.digits[unit::units], work.terms[:, unit])
         if len(limbs) == 1:
-            work.terms[CENTRING, unit] = excess
+            work.terms[CENTRING, unit] = rounding
         error = scale * scale * weights.shape[1] * (1 / 12) if energy else 0.0
         errors, energies, shares = (
             errors + error,

@@ -31,6 +31,7 @@ SMALLEST_PEAK = 2.0**-104  # keeps 1 / scale finite, for a dead unit too
 LARGEST_SHORT = 2**31 // (255 * LIMB_DEPTH)  # so that a block's sum fits an int32
 
 # A unit's terms, in steps of its highest limb: that step, and Σ offset·value as a float32 and a remainder.
+# Coarse limbs without an offset put the sum that `split` returns in its place.
 SCALE, CENTRING, REMAINDER = TERMS = range(3)
 
 Limbs: TypeAlias = tuple[int, ...]

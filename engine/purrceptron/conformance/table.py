@@ -36,6 +36,8 @@ CASES: list[Case] = [
     Forward(33, 1_601, 70, "ink"),
     Forward(64, 100, 64, "ink"),
     Forward(64, 4_096, 64, "ruled"),
+    *(Gradient(300, 130, 21, "pixels", factor) for factor in (*AWKWARD_FACTORS, "lone")),
+    *(Gradient(300, 130, 21, data, centred=each) for data in ("scan", "ink") for each in (False, True)),
     *(Gradient(33, 70, 9, data, accumulate=True) for data in ("floats", "pixels")),
     *(Forward(19, 40, 33, data, activation=each) for each in Activation for data in ("floats", "pixels")),
     *(Backward(19, 40, 33, activation=each) for each in Activation),
