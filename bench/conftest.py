@@ -21,7 +21,7 @@ results = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="fewer images and rounds, and no slow parts")
-    parser.addoption("--shape-seed", type=int, default=8191, help="the seed of the random shapes")
+    parser.addoption("--shape-seed", type=int, default=16381, help="the seed of the random shapes")
 
 
 def pytest_configure(config):

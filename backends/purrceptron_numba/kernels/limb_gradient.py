@@ -67,7 +67,8 @@ def limb_gradient(
     sizes = {Side.UNITS: units, Side.INPUTS: out.shape[1], Side.SAMPLES: samples}
     cycles = resources.cycles(kind, shape, samples)
     grain = (strip // len(limbs), LANES)
-    largest = resources.gradient_block(kind, LIMB_DEPTH // 4)
+    words = round_up(min(samples, LIMB_DEPTH), LIMB_DEPTH // 2) // 4
+    largest = resources.gradient_block(kind, 2 * words)  # the next block's pixels need as much cache again
     tasks, grid = resources.plan_product(sizes, grain, cycles, largest)
 
     blocks = cut(samples, LANES, grid.depth.parts * divide_up(grid.depth.block, LIMB_DEPTH))
