@@ -24,12 +24,12 @@ COARSE_STEP = COARSE_ERROR * math.sqrt(12)  # rounding errs by 1/√12 of a step
 ENOUGH_DELTAS, ENOUGH_SHARE = 32, 0.4
 ENOUGH_SIDE = 16  # units and pixels, over which a norm averages
 GLANCE = 32  # samples
-LIMB = 256
+LIMB = 256  # steps of the lower limb in one of the higher
 
 
 class Survey(NamedTuple):
     even: Buffer  # for each span of the pixels, whether enough samples carry all of their sums
-    brightness: Buffer  # each pixel's mean
+    brightness: Buffer  # each pixel's mean, where there is no offset
 
 
 def survey_pixels(resources: Resources, pixels: Buffer, offset: Buffer) -> tuple[Stage, Survey]:

@@ -67,7 +67,7 @@ def float_product(
     staged = Scratch((grid.rows.block, words), kind.word) if a.dtype != kind.word or len(offset) else None
     pairs = make_pairs(words) if kind.terms == 2 else None
     work = Work(
-        scratch_panels(kind.terms, words, tile.width, kind.word),
+        scratch_panels(kind.terms, words, tile.width, kind.word),  # a second one takes the sorted pairs
         Scratch((LANES, words), kind.word),
         scratch_steps(divide_up(grid.rows.block, tile.rows)),
         Scratch((divide_up(grid.rows.block, tile.rows),), np.int32),

@@ -96,9 +96,8 @@ def _splitting(delta: Buffer, centred: bool, survey: Survey | None, deltas: Delt
     grid = Grid(deltas.blocks, blocks_of(delta.shape[1], LANES), ONE_BLOCK, True)
     tasks = Tasks(grid.rows.parts * grid.columns.parts, delta.size)
     ones = np.ones(grid.rows.block * centred, np.float32)  # so that the centring is Σ delta
-    return _split_deltas(
-        tasks, grid, delta, ones, survey, deltas, Scratch((LANES, grid.rows.block), np.float32)
-    )
+    columns = Scratch((LANES, grid.rows.block), np.float32)
+    return _split_deltas(tasks, grid, delta, ones, survey, deltas, columns)
 
 
 @kernel

@@ -32,7 +32,7 @@ from purrceptron_numba.simd.wishes import WISHES, keep, wish
 # `mixed` promises 1e-2. One limb of normally distributed weights errs by 7.4e-3, and training hardly changes
 # that. So one serves where the error is no larger, and enough units, samples and lit pixels average it.
 ROUGH_ERROR, ROUGH_SIDE = 8e-3, 32
-UNKNOWN = -1
+UNKNOWN = -1  # a brightness, until the first group of units needs it
 
 
 class Rough(NamedTuple):

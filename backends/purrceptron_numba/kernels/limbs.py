@@ -51,9 +51,8 @@ def measure(values: Buffer, largest: int = 127) -> tuple[float, float]:
         last = load(values, k)
         peaks, even = maximum(peaks, _size(last)), even + last * last
     peak = np.uint32(largest_lane(peaks)).view(np.float32)
-    return float(SMALLEST_PEAK if peak < SMALLEST_PEAK else peak) * (1 / largest), float(
-        sum_lanes(even + odd)
-    )
+    step = float(SMALLEST_PEAK if peak < SMALLEST_PEAK else peak) * (1 / largest)  # this order passes NaN on
+    return step, float(sum_lanes(even + odd))
 
 
 @inline

@@ -31,7 +31,7 @@ GLANCE = 24  # samples
 
 
 class Pairs(NamedTuple):
-    """None stands for it where a word is one value."""
+    """Kernels whose words are single values pass None, and the compiler drops the code."""
 
     order: Buffer  # for each place, the value of its group that goes there
     keys: Buffer
@@ -62,15 +62,15 @@ def pair_along(pairs: Pairs | None, rows: Buffer) -> None:
     if pairs is None:
         return
     for k in range(0, rows.shape[1], LANES):
-        order = convert(
-            join(load_whole(pairs.order, 2 * k), load_whole(pairs.order, 2 * k + LANES)), np.uint16
-        )
+        places = join(load_whole(pairs.order, 2 * k), load_whole(pairs.order, 2 * k + LANES))
+        order = convert(places, np.uint16)
         for i in range(len(rows)):
             store_whole(rows, (i, k), view(take(view(load_whole(rows, (i, k)), np.uint16), order), np.uint32))
 
 
 @inline
 def pair_across(pairs: Pairs | None, panel: Buffer, out: Buffer) -> None:
+    """Sort a panel's rows."""
     if pairs is None:
         return
     for k in range(len(out)):
@@ -81,6 +81,7 @@ def pair_across(pairs: Pairs | None, panel: Buffer, out: Buffer) -> None:
 
 @inline
 def _keys(a: Buffer, start: int) -> Vector:
+    """A column's zeros and then its lane, so that no two are equal."""
     keys = lane_numbers()
     for i in range(len(a)):
         keys = where(bits(load(a, (i, start))) > 0, keys, keys + GROUP)

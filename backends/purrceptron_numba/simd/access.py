@@ -25,15 +25,16 @@ BYTE_RUN = 256
 
 
 def _load(context: Any, builder: Any, signature: Any, values: Any, checked: bool = False) -> Any:
-    place = Place(context, builder, signature.args[0], *values[:2])
-    return place.load(place.room() if checked else next(iter(values[2:]), None))
+    array, index, *count = values
+    place = Place(context, builder, signature.args[0], array, index)
+    return place.load(place.room() if checked else count[0] if count else None)
 
 
 def _store(context: Any, builder: Any, signature: Any, values: Any, checked: bool = False) -> None:
-    array, *_, vector = signature.args
-    value = cast_lanes(context, builder, values[-1], vector, VectorType(array.dtype, vector.lanes))
-    place = Place(context, builder, array, *values[:2])
-    place.store(value, place.room() if checked else next(iter(values[2:-1]), None))
+    (kind, *_, source), (array, index, *count, vector) = signature.args, values
+    converted = cast_lanes(context, builder, vector, source, VectorType(kind.dtype, source.lanes))
+    place = Place(context, builder, kind, array, index)
+    place.store(converted, place.room() if checked else count[0] if count else None)
 
 
 @intrinsic

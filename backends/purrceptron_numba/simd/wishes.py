@@ -52,9 +52,9 @@ def grant(wishes: Buffer, most: int) -> None:
     count = wishes[0, 0]
     while count and most:
         address, lines = wishes[count, 0], wishes[count, 1]
-        taken = min(lines, most)
-        for line in range(taken):
-            prefetch(wishes[0], (address + line * CACHE_LINE - np.int64(wishes.ctypes.data)) >> 3)
+        taken, distance = min(lines, most), address - np.int64(wishes.ctypes.data)
+        for line in range(taken):  # `prefetch` reaches any address, as an index from any array
+            prefetch(wishes[0], (distance + line * CACHE_LINE) >> 3)
         wishes[count, 0], wishes[count, 1] = address + taken * CACHE_LINE, lines - taken
         count, most = count - (taken == lines), most - taken
     wishes[0, 0] = count
