@@ -36,7 +36,7 @@ FORMS = {
     "broken exif": (PHOTO, "JPEG", {"exif": b"Exif\0\0II*\0\x08\0\0\0\xff\xff\x12\x01"}),
     "nonsense exif": (PHOTO, "PNG", {"exif": b"Exif\0\0nonsense"}),
     "two frames": (PHOTO, "MPO", {"save_all": True, "append_images": [GREY.convert("RGB")]}),
-    "palette": (PHOTO.quantize(), "PNG", {}),
+    "palette": (PHOTO.quantize(method=Image.Quantize.MEDIANCUT), "PNG", {}),
     "alpha": (PHOTO.convert("RGBA"), "PNG", {}),
     "tiff": (PHOTO, "TIFF", {"compression": "tiff_lzw"}),
     "gif": (PHOTO, "GIF", {}),
