@@ -79,10 +79,10 @@ def test_any_shape(cpu, precision, kernel):
     holds()
 
 
-@pytest.mark.parametrize("kernel", [Forward, Gradient])
-def test_mixed_holds_where_brightness_cancels(kernel):
+@pytest.mark.parametrize(("kernel", "rows"), [(Forward, 33), (Forward, 133), (Gradient, 133)])
+def test_mixed_holds_where_brightness_cancels(kernel, rows):
     # Not in the table: plain float32 products err by more than 1e-5 here.
-    check(kernel(133, 1_601, 70, "scan", "balanced", bias=False), open_backend("numba", "mixed"))
+    check(kernel(rows, 1_601, 70, "scan", "balanced", bias=False), open_backend("numba", "mixed"))
 
 
 def test_mixed_holds_where_the_offset_cancels():
