@@ -1,7 +1,7 @@
 import os
 import platform
 import time
-from collections import defaultdict
+from contextlib import ExitStack, closing
 from importlib import metadata
 
 import numpy as np
@@ -9,13 +9,16 @@ import pytest
 import threadpoolctl
 
 import purrceptron as pc
-from bench.contestants import Remote, working_backends
-from bench.ratios import summary
+from bench.contestants import Remotes, working_backends
+from bench.ratios import peers_of, summary
+from bench.timing import IDLE_SECONDS, Runner
 
 DATA = os.environ.get("PURRCEPTRON_BENCH_DATA")
 DATA_NOTE = "real images" if DATA else "generated pixels; set PURRCEPTRON_BENCH_DATA to use real images"
 LIBRARIES = ("purrceptron", "numpy", "numba", "scikit-learn", "torch", "jax", "onnxruntime", "pillow")
-IDLE_SECONDS = 0.15  # until the last contestant's threads have stopped spinning
+ROUNDS, TURNS, ROUND_SECONDS = 5, 11, 0.25
+CLOSE = 1.15  # a peer that took at most this many times the fastest one's time may be the fastest in turns
+ORDER = {"test_agreement.py": -1, "test_interfaces.py": 1}  # the latter races the peers of test_training.py
 results = pytest.StashKey[list]()
 
 
@@ -30,7 +33,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    items.sort(key=lambda item: item.path.name != "test_agreement.py")
+    items.sort(key=lambda item: ORDER.get(item.path.name, 0))
     if config.getoption("--quick"):
         items[:] = [item for item in items if not item.get_closest_marker("thorough")]
 
@@ -89,42 +92,57 @@ def images(tmp_path_factory, pytestconfig):
 
 @pytest.fixture(scope="session")
 def remotes():
-    started = defaultdict(Remote)
-    yield started
-    for remote in started.values():
-        remote.close()
-
-
-@pytest.fixture
-def remote(remotes, entry):
-    # A process keeps the card memory that it has used, so a library's GPU peers share one.
-    process = remotes[entry.library if entry.device == "gpu" and not entry.ours else entry.name]
-    yield process
-    process.leave()
+    with closing(Remotes()) as started:
+        yield started
 
 
 @pytest.fixture
 def measure(benchmark, pytestconfig):
-    """Time `work(count)`, which does `count` times `units` of work. Note the seconds of one, and facts."""
+    """Time a `Runner`'s work, and note its seconds and facts. `rivals` are pairs of a result and its work."""
     quick = pytestconfig.getoption("--quick")
 
-    def run(work, *, rounds=5, round_seconds=0.25, units=1, **facts):
-        time.sleep(IDLE_SECONDS)
-        count, wanted = 1, round_seconds / (3 if quick else 1)
-        while wanted and (seconds := _seconds(work, count)) < wanted / 2:
-            count = int(count * min(wanted / seconds, 20))
+    def run(work, *, rounds=ROUNDS, round_seconds=ROUND_SECONDS, units=1, rivals=(), **facts):
+        runner = Runner(work, round_seconds / (3 if quick else 1), units)
+        others = [(result, Runner(work, round_seconds or ROUND_SECONDS)) for result, work in rivals]
+        for each in (runner, *(other for _, other in others)):
+            each.pace()
+
+        def let_rivals_run():
+            for _, other in others:
+                other.take_turn()
+            time.sleep(IDLE_SECONDS if others else 0)
+
         benchmark.group = f"{facts['table']}: {facts['row']}"
-        benchmark.pedantic(work, (count,), rounds=min(rounds, 3) if quick else rounds)
+        benchmark.pedantic(runner.round, setup=let_rivals_run, rounds=min(rounds, 3) if quick else rounds)
         if benchmark.stats:
             stats = benchmark.stats.stats
-            stats.data[:] = [seconds / count / units for seconds in stats.data]  # for its own table too
-            benchmark.extra_info.update(facts, seconds=stats.median)
+            stats.data[:] = map(runner.per_unit, stats.data)  # for its own table too
+            in_turns = [result | {"seconds": other.seconds} for result, other in others]
+            benchmark.extra_info.update(facts, seconds=stats.median, rivals=in_turns)
             pytestconfig.stash[results].append(benchmark.extra_info)
 
     return run
 
 
-def _seconds(work, count):
-    started = time.perf_counter()
-    work(count)
-    return time.perf_counter() - started
+@pytest.fixture(scope="session")
+def starts():
+    """How to start each peer again, by the identity of its result."""
+    return {}
+
+
+@pytest.fixture
+def race(measure, benchmark, starts, pytestconfig):
+    """Measure the work that the context `start()` gives. Ours takes turns with the fastest peers so far."""
+
+    def run(start, **facts):
+        in_turns = facts["ours"] and not pytestconfig.getoption("--quick")
+        peers = peers_of(pytestconfig.stash[results], facts) if in_turns else []
+        close = [peer for peer in peers if peer["seconds"] <= CLOSE * peers[0]["seconds"]]
+        with ExitStack() as stack:
+            rivals = [(peer, stack.enter_context(starts[id(peer)]())) for peer in close]
+            measure(
+                stack.enter_context(start()), rivals=rivals, **{"rounds": TURNS if rivals else ROUNDS} | facts
+            )
+        starts[id(benchmark.extra_info)] = start
+
+    return run

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import itemgetter
 from statistics import geometric_mean
 
 from purrceptron_numba.kernels.limb_product import ROUGH_SIDE
@@ -21,21 +22,26 @@ class Comparison:
         return self.peer["seconds"] / self.ours["seconds"]
 
 
+def peers_of(results, ours):
+    """The peers' results for the same work on the same device, fastest first. `mixed` races float32 too."""
+    precisions = {ours.get("precision"), *(["float32"] if ours.get("precision") == "mixed" else [])}
+    peers = [
+        result
+        for result in results
+        if not result.get("ours")
+        and result["table"] == PEERS_FROM.get(ours["table"], ours["table"])
+        and result["row"] == ours.get("against", ours["row"])
+        and result.get("device") == ours.get("device")
+        and result.get("precision") in precisions
+    ]
+    return sorted(peers, key=itemgetter("seconds"))
+
+
 def comparisons(results, table):
-    """Pair each of our results with the fastest peer's on that device. `mixed` races float32 too."""
-    rows = [result for result in results if result["table"] == PEERS_FROM.get(table, table)]
+    """Pair each of our results with the fastest peer's: as timed in turns with it, if any were."""
     for ours in (result for result in results if result["table"] == table and result.get("ours")):
-        precisions = {ours.get("precision"), *(["float32"] if ours.get("precision") == "mixed" else [])}
-        peers = [
-            row
-            for row in rows
-            if not row.get("ours")
-            and row["row"] == ours.get("against", ours["row"])
-            and row.get("device") == ours.get("device")
-            and row.get("precision") in precisions
-        ]
-        if peers:
-            yield Comparison(ours, min(peers, key=lambda peer: peer["seconds"]))
+        if peers := ours["rivals"] or peers_of(results, ours):
+            yield Comparison(ours, min(peers, key=itemgetter("seconds")))
 
 
 def summary(results):

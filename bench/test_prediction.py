@@ -1,5 +1,7 @@
 """The time to classify images that are in memory."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from bench.contestants import entries
@@ -11,12 +13,15 @@ DEEP = next(workload for workload in WORKLOADS if workload.name == "deep")
 
 @pytest.mark.parametrize("entry", [entry for entry in entries() if entry.predicts], ids=str)
 @pytest.mark.parametrize("row", ["all images", "one image"])
-def test_prediction(measure, remote, images, entry, row):
+def test_prediction(race, remotes, images, entry, row):
     workload = DEEP.on(*images)
     rows = 1 if row == "one image" else workload.samples
-    remote.enter(entry, workload, "float32")
-    check_prediction(workload, remote.call("predict", rows))
-    who = {"name": entry.name, "ours": entry.ours, "device": entry.device, "precision": "float32"}
-    measure(
-        lambda count: remote.repeat(count, "predict", rows), table="prediction", row=row, images=rows, **who
-    )
+
+    @contextmanager
+    def start():
+        with remotes.lend(entry) as remote:
+            remote.enter(entry, workload, "float32")
+            check_prediction(workload, remote.call("predict", rows))
+            yield lambda count: remote.repeat(count, "predict", rows)
+
+    race(start, table="prediction", row=row, images=rows, **entry.facts("float32"))

@@ -19,10 +19,10 @@ pytestmark = pytest.mark.thorough
 )
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("workload", WORKLOADS[1:], ids=lambda workload: workload.name)
-def test_threads(measure, remote, images, entry, workload, threads):
+def test_threads(race, remotes, images, entry, workload, threads):
     who = entry if threads > 1 else replace(entry, name="one thread", ours=False)
     facts = {"table": "two threads", "row": workload.name}
-    time_steps(measure, remote, who, workload.on(*images), "float32", {"threads": threads}, **facts)
+    time_steps(race, remotes, who, workload.on(*images), "float32", {"threads": threads}, **facts)
 
 
 @pytest.mark.parametrize("copies", [1, 10])

@@ -1,5 +1,6 @@
 """The time of a training step."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from bench.workloads import WORKLOADS, draw_workloads
 
 RANDOM_SHAPES = 30
 # The inputs and precision of each table of random shapes.
-KINDS = {"pixels": (True, "float32"), "floats": (False, "float32"), "float64": (False, "float64")}
+KINDS = {"floats": (False, "float32"), "pixels": (True, "float32"), "float64": (False, "float64")}
 
 
 def contestants(precisions):
@@ -25,32 +26,36 @@ def contestants(precisions):
     ]
 
 
-def time_steps(measure, remote, entry, workload, precision, options, **facts):
-    def start(workload):
+def time_steps(race, remotes, entry, workload, precision, options, **facts):
+    def enter(remote, workload):
         remote.enter(entry, workload, precision, **options)
         remote.call("train", CHECKED_STEPS)
         check_training(workload, precision, remote.call("layers"))
 
-    try:
-        start(workload)
-    except AssertionError:
-        # One ReLU input within rounding of zero can send a run another way. A fault shows from any weights.
-        start(replace(workload, seed=workload.seed + 1))
-    who = {"name": entry.name, "ours": entry.ours, "device": entry.device, "precision": precision}
-    measure(partial(remote.call, "train"), images=workload.batch, **who, **facts)
+    @contextmanager
+    def start():
+        with remotes.lend(entry) as remote:
+            try:
+                enter(remote, workload)
+            except AssertionError:
+                # A ReLU input within rounding of zero can send a run astray. A fault shows from any weights.
+                enter(remote, replace(workload, seed=workload.seed + 1))
+            yield partial(remote.call, "train")
+
+    race(start, images=workload.batch, **entry.facts(precision), **facts)
 
 
 @pytest.mark.parametrize(("entry", "precision"), contestants(["float32", "mixed"]))
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
-def test_workload(measure, remote, images, entry, precision, workload):
+def test_workload(race, remotes, images, entry, precision, workload):
     workload = workload.on(*images)
     options = {"form": "auto"} if entry.ours and workload.name == "small" else {}
     facts = {"table": "training", "row": workload.name, "widths": workload.layout.widths, **options}
-    time_steps(measure, remote, entry, workload, precision, options, **facts)
+    time_steps(race, remotes, entry, workload, precision, options, **facts)
 
 
 @pytest.mark.parametrize("entry", [entry for entry in entries() if entry.ours], ids=str)
-def test_small_without_the_gram_form(measure, remote, images, entry):
+def test_small_without_the_gram_form(race, remotes, images, entry):
     workload = WORKLOADS[0].on(*images)
     facts = {
         "table": "training",
@@ -58,7 +63,7 @@ def test_small_without_the_gram_form(measure, remote, images, entry):
         "against": "small",
         "widths": workload.layout.widths,
     }
-    time_steps(measure, remote, entry, workload, "float32", {}, **facts)
+    time_steps(race, remotes, entry, workload, "float32", {}, **facts)
 
 
 @pytest.mark.thorough
@@ -77,8 +82,8 @@ def test_small_without_the_gram_form(measure, remote, images, entry):
     ],
 )
 @pytest.mark.parametrize("number", range(RANDOM_SHAPES))
-def test_random_shape(measure, remote, pytestconfig, entry, kind, number):
+def test_random_shape(race, remotes, pytestconfig, entry, kind, number):
     pixels, precision = KINDS[kind]
     workload = draw_workloads(RANDOM_SHAPES, pytestconfig.getoption("--shape-seed"))[number]
     facts = {"table": "random shapes", "row": workload.name, "kind": kind, "rounds": 3, "round_seconds": 0.1}
-    time_steps(measure, remote, entry, replace(workload, pixels=pixels), precision, {}, **facts)
+    time_steps(race, remotes, entry, replace(workload, pixels=pixels), precision, {}, **facts)

@@ -10,7 +10,9 @@ A contestant is a class made from `(workload, precision, **options)`. It starts 
 import importlib
 import multiprocessing
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.util import find_spec
@@ -38,6 +40,9 @@ class Entry:
 
     def __str__(self):
         return self.name
+
+    def facts(self, precision):
+        return {"name": self.name, "ours": self.ours, "device": self.device, "precision": precision}
 
 
 EVERY_PRECISION = ("float32", "mixed", "float64")
@@ -84,6 +89,7 @@ def working_backends():
 
 
 def entries():
+    """The peers come first, so that ours know whom to race."""
     ours = [
         Entry(
             f"purrceptron {name}",
@@ -97,7 +103,30 @@ def entries():
         for name, description in working_backends().items()
     ]
     peers = [*PEERS, *gpu_peers()] if any(entry.device == "gpu" for entry in ours) else PEERS
-    return ours + [peer for peer in peers if find_spec(peer.library)]
+    return [peer for peer in peers if find_spec(peer.library)] + ours
+
+
+class Remotes:
+    """Keeps processes between benchmarks, since their imports take seconds."""
+
+    def __init__(self):
+        self._idle = defaultdict(list)
+
+    @contextmanager
+    def lend(self, entry):
+        # A process keeps the card memory that it has used, so a library's GPU peers share one.
+        idle = self._idle[entry.library if entry.device == "gpu" and not entry.ours else entry.name]
+        remote = idle.pop() if idle else Remote()
+        try:
+            yield remote
+        finally:
+            remote.leave()
+            idle.append(remote)
+
+    def close(self):
+        for idle in self._idle.values():
+            for remote in idle:
+                remote.close()
 
 
 class Remote:
