@@ -130,6 +130,13 @@ def test_a_folder_that_is_left_out_is_named_on_every_run(make, caplog):
         assert caplog.text.count("Left out 'test'") == runs
 
 
+@pytest.mark.parametrize(("foxes", "known"), [(5, ()), (1, ("dog", "fox"))])
+def test_a_rare_class_may_lie_beside_one_with_subfolders(make, foxes, known):
+    dogs = [f"dog/{breed}/{n}.png" for breed in ("pug", "husky") for n in range(30)]
+    source = make([*dogs, *(f"fox/{n}.png" for n in range(foxes))])
+    assert load_dataset(source, classes=known).classes == ("dog", "fox")
+
+
 def test_mostly_unlabelled_files_stop_training(make):
     with pytest.raises(DataError, match=r"3 files have no label.*cat\.0\.jpg"):
         check_skipped(load_dataset(make(["cat.0.jpg", "cat.1.jpg", "dog.0.jpg", "misc/1.png", "old/1.png"])))
@@ -147,6 +154,14 @@ def test_mostly_unlabelled_files_stop_training(make):
             "Cannot tell whether 'valid'",
         ),
         ([*(f"set/{file}" for file in PETS), "set/test/cat/1.png", "figures/1.png"], "'set' holds splits"),
+        (
+            [*(f"set/{pet}/{n}.png" for pet in ("cat", "dog") for n in range(6)), "docs/1.png"],
+            "'set' holds classes",
+        ),
+        (
+            [*(f"set/{pet}.{n}.png" for pet in ("cat", "dog") for n in range(6)), "docs/1.png"],
+            "'set' holds classes",
+        ),
         ({"train.zip": b"PK"}, "holds zip files"),
         ({"cat/1.jpg": b"", "dog/1.jpg": b""}, "is readable.*empty"),
     ],

@@ -15,6 +15,7 @@ Labels = dict[str, str | None]  # the class of each file; None for a file that l
 _LABELLED_NAME = re.compile(r"([\w-]*[^\W\d][\w-]*|[^\d.]+)\.\d+(?:\D.*)?\.\w+")
 # test/unknown/1.jpg: libraries that want class folders make people invent one.
 _PLACEHOLDERS = {"unknown", "unlabeled", "unlabelled", "images", "image", "imgs", "img", "data", "all"}
+MOST_STRAYS, STRAY_SHARE = 4, 0.1  # so few images in a folder are a banner or figures, and make no class
 
 
 class _Level:
@@ -54,7 +55,7 @@ def label_by_path(files: list[str], root: str, known: Collection[str]) -> dict[S
     if "train" not in roles.values():
         apart = {file for folder in roles for file in top.folders[folder]}
         rest = _Level([file for file in files if file not in apart]).unwrapped() if apart else top
-        _refuse_inner_splits(rest)
+        _refuse_inner_data_sets(rest, known)
         if labels := _labels(rest, known, root):
             splits["train"] = labels
 
@@ -110,7 +111,7 @@ def _split_or_class(folder: str, other: str) -> DataError:
     )
 
 
-def _refuse_inner_splits(level: _Level) -> None:
+def _refuse_inner_data_sets(level: _Level, known: Collection[str]) -> None:
     """A whole data set beside a folder of figures is no class."""
     for folder in level.folders:
         inner = level.enter(folder).unwrapped()
@@ -120,6 +121,18 @@ def _refuse_inner_splits(level: _Level) -> None:
                 f"{level.path + folder!r} holds splits of its own, and other images lie beside it. "
                 "Pass that folder itself."
             )
+        if _has_only_strays_beside(level, folder) and _holds_classes(inner) and not spelt_like(folder, known):
+            raise DataError(
+                f"{level.path + folder!r} holds classes of its own, and only a few images lie beside it. "
+                "Pass that folder itself or, if it is one class, add images to the others."
+            )
+
+
+def _has_only_strays_beside(level: _Level, folder: str) -> bool:
+    others = [len(files) for name, files in level.folders.items() if name != folder]
+    return 0 < max(others, default=0) <= MOST_STRAYS and sum(others) < STRAY_SHARE * len(
+        level.folders[folder]
+    )
 
 
 def _labels(level: _Level, known: Collection[str] = (), root: str = "") -> Labels:
