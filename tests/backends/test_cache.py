@@ -68,8 +68,9 @@ def test_no_folder_can_be_written(run_python, copy, tmp_path):
 
 
 @pytest.mark.parametrize("ending", [".nbi", ".nbc"])
-def test_a_cache_file_that_was_cut_short_does_no_harm(run_python, tmp_path, ending):
+def test_a_cache_file_that_was_cut_short_is_replaced(run_python, tmp_path, ending):
     run_python(ADVANCE, NUMBA_CACHE_DIR=str(tmp_path))
     for path in tmp_path.rglob(f"*{ending}"):
         path.write_bytes(path.read_bytes()[:40])
-    assert run_python(ADVANCE, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "1 compiled\n"
+    results = [run_python(ADVANCE, NUMBA_CACHE_DIR=str(tmp_path)).stdout for _ in range(2)]
+    assert results == ["1 compiled\n", "1 cached\n"]

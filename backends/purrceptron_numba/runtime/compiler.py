@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import extending
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 
 from purrceptron import contract
@@ -66,9 +67,18 @@ def compile_native(template: Callable[..., Any], signature: Any, variant: object
     function = FunctionType(template.__code__, {**template.__globals__, **names})
     function.__qualname__ = f"{template.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}"
     try:
-        return numba.cfunc(signature, cache=True, **OPTIONS)(function)
-    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):  # no folder, no room, or a cut file
+        return _compile_with_cache(function, signature)
+    except (RuntimeError, OSError):  # no folder, or no room
         return numba.cfunc(signature, **OPTIONS)(function)
+
+
+def _compile_with_cache(function: Callable[..., Any], signature: Any) -> Any:
+    compile_or_load = numba.cfunc(signature, cache=True, **OPTIONS)
+    try:
+        return compile_or_load(function)
+    except (EOFError, pickle.UnpicklingError):  # a file was cut short, and Numba would never replace it
+        FunctionCache(function).flush()
+        return compile_or_load(function)
 
 
 @cache
