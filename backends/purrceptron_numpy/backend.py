@@ -1,5 +1,7 @@
 """Every kernel of the contract as its formula."""
 
+import weakref
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -34,6 +36,7 @@ class NumpyBackend(Backend):
         super().__init__(precision)
         self._floats = np.empty(0, self.dtype)
         self._converted: tuple[object, ...] | None = None  # whose pixels `_floats` holds
+        self._held: weakref.ref[HostArray] | None = None  # what `rows` last read
 
     def describe(self) -> str:
         return f"CPU, NumPy {np.__version__} with its BLAS"
@@ -53,9 +56,12 @@ class NumpyBackend(Backend):
         return np.array(buffer)
 
     def hold(self, samples: HostArray) -> HostArray:
-        self._converted, held = None, samples.view()
-        held.flags.writeable = False
-        return held
+        self._converted = None
+        return samples.view()
+
+    def rows(self, held: HostArray, start: int, stop: int) -> Buffer:
+        self._held = weakref.ref(held)
+        return super().rows(held, start, stop)
 
     @quietly
     def layer_forward(self, layer: Layer, inputs: Buffer, activation: Activation, out: Buffer) -> None:
@@ -191,7 +197,8 @@ class NumpyBackend(Backend):
         if self._floats.size < inputs.size:
             self._floats = np.empty(inputs.size, self.dtype)
         floats = self._floats[: inputs.size].reshape(inputs.shape)
-        these, held = (layer, inputs.ctypes.data, inputs.shape), not inputs.flags.writeable
+        these, samples = (layer, inputs.ctypes.data, inputs.shape), self._held and self._held()
+        held = samples is not None and np.may_share_memory(inputs, samples)
         if not ((again or held) and these == self._converted):
             floats[...] = inputs
             if layer.offset is not None:

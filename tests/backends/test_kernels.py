@@ -187,6 +187,16 @@ def test_samples_that_are_held_anew_are_read_anew(cpu):
         assert backend.read(out) == pytest.approx(3 * shade)
 
 
+def test_pixels_that_are_not_held_are_read_anew_even_if_read_only(cpu):
+    backend = open_backend(cpu)
+    (layer,) = backend.parameters(Layout((3, 1), False), np.ones(3), Encoding(pixels=True)).layers
+    memory, out = np.zeros((1, 3), np.uint8), backend.zeros((1, 1), np.float32)
+    for shade in (1, 7):
+        memory[...] = shade
+        backend.layer_forward(layer, np.broadcast_to(memory, (1, 3)), Activation.IDENTITY, out)
+        assert backend.read(out) == pytest.approx(3 * shade)
+
+
 def test_a_capture_of_nothing_does_nothing(cpu):
     backend = open_backend(cpu)
     step = backend.zeros((1,), np.int64)
