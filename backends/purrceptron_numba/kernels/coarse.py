@@ -11,6 +11,7 @@ import numpy as np
 
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.grid import Axis, part
+from purrceptron_numba.kernels.limbs import CENTRING, Limbs, measure, split
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.zeros import count_non_zeros
 from purrceptron_numba.runtime.compiler import inline
@@ -42,8 +43,21 @@ def survey_pixels(resources: Resources, pixels: Buffer, offset: Buffer) -> tuple
     return _survey(tasks, spans, pixels, offset, survey, Scratch((2, spans.block), np.float32)), survey
 
 
-def may_be_coarse(samples: int, pixels: int, units: int) -> bool:
-    return samples >= 2 * ENOUGH_DELTAS and min(pixels, units) >= ENOUGH_SIDE
+def may_be_coarse(limbs: Limbs, samples: int, pixels: int, units: int) -> bool:
+    return len(limbs) == 2 and samples >= 2 * ENOUGH_DELTAS and min(pixels, units) >= ENOUGH_SIDE
+
+
+@inline
+def split_unit(limbs: Limbs, deltas: Buffer, even: bool, ones: Buffer, digits: Buffer, terms: Buffer) -> None:
+    """`split` a unit's deltas: coarsely if they allow it, and the survey found the pixels `even`."""
+    finest, energy = measure(deltas)
+    scale = coarse_scale(deltas, finest, energy) if even else finest
+    errors = split(limbs, deltas, scale, ones, digits, terms)
+    if scale > finest:
+        if _adds_up(errors, len(deltas)):
+            split(limbs, deltas, finest, ones, digits, terms)
+        elif not len(ones):  # the pixels' brightness then stands for an offset
+            terms[CENTRING] = errors
 
 
 @inline
@@ -59,7 +73,7 @@ def coarse_scale(deltas: Buffer, finest: float, energy: float) -> float:
 
 
 @inline
-def adds_up(errors: float, deltas: int) -> bool:
+def _adds_up(errors: float, deltas: int) -> bool:
     """Whether a sum from `split` is three times what chance gives. Equal deltas all round the same way."""
     return (LIMB * errors) ** 2 > 3**2 * deltas / 12
 

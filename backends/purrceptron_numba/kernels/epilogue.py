@@ -56,8 +56,8 @@ def _write(epilogue: Epilogue, sums: Buffer, top: int, left: int, out: Buffer) -
     for i in range(len(out)):
         for j in range(0, whole, LANES):
             _write_vector(epilogue, sums, top, left, out, (i, j), LANES)
-        if rest:
-            _write_vector(epilogue, sums, top, left, out, (i, whole), rest)
+    for i in range(len(out) if rest else 0):  # apart, so that the mask is made once
+        _write_vector(epilogue, sums, top, left, out, (i, whole), rest)
 
 
 @inline

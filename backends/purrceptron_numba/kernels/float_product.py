@@ -10,6 +10,7 @@ from purrceptron_numba.kernels.epilogue import Epilogue, finish, into
 from purrceptron_numba.kernels.grid import (
     CACHED_VALUES,
     FLOAT_DEPTH,
+    LISTED_WORDS,
     PRODUCT_BLOCK,
     Grid,
     Side,
@@ -126,7 +127,7 @@ def _product(
                         wish(wishes, block[i + tile.rows : i + 2 * tile.rows])
                     _multiply(tile, words, number, skips, panel, cell, start > first, work)
                 if number == 0:  # zero times NaN is NaN, so the first tile takes all steps, and finds any
-                    skips = _is_finite(cell[0, : edge - column])
+                    skips = len(panel) >= LISTED_WORDS and _is_finite(cell[0, : edge - column])
                 if stop == last:
                     finish(epilogue, cell, row, column, result)
 

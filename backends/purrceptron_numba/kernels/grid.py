@@ -21,6 +21,7 @@ LIMB_DEPTH = 512  # terms that share a scale. Their sum stays below 2²⁴, whic
 DOT_DEPTH = 2_048  # terms that one dot product sums, before its lanes are added
 SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-level cache
 SORTED_WORDS = 32  # a shallower gradient waits for memory, which is faster in order
+LISTED_WORDS = 32  # a shallower product saves less on zeros than it spends finding them
 PAIRED_ROWS = 96  # fewer do not repay the sorting of a bfloat16 panel
 FEW = 4  # so few rows or units do not repay packing, and get plain loops
 
@@ -30,6 +31,7 @@ SHORT_PRODUCT_BLOCK, SPARSE_BLOCK, LAYERS_BLOCK = (1_024, 96), (128, 384), (32, 
 GRADIENT_ROWS, GRADIENT_VECTORS, PANEL_VECTORS = 512, 64, 8_192  # narrow vectors come with small caches
 
 LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
+PIECE, PIECE_LINES = 16 * LANES, 32  # columns that a sink takes at a time, and the wishes granted before each
 CACHED_VALUES = 2**13  # a result this small is still in cache from the last step
 SAMPLES_AHEAD = 8  # shuffled samples lie anywhere in memory, so they are asked for this early
 CHUNK_BYTES, PREDICTION_BYTES = 16 * 2**20, 160 * 2**20

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from purrceptron.contract import Buffer
-from purrceptron_numba.kernels.coarse import Survey, adds_up, coarse_scale, may_be_coarse, survey_pixels
+from purrceptron_numba.kernels.coarse import Survey, may_be_coarse, split_unit, survey_pixels
 from purrceptron_numba.kernels.epilogue import Sink, into
 from purrceptron_numba.kernels.grid import (
     LIMB_DEPTH,
@@ -22,7 +22,7 @@ from purrceptron_numba.kernels.grid import (
     part,
     round_up,
 )
-from purrceptron_numba.kernels.limbs import CENTRING, TERMS, Limbs, joined, measure, split
+from purrceptron_numba.kernels.limbs import TERMS, Limbs, joined
 from purrceptron_numba.kernels.packing import pack_across, scratch_panels
 from purrceptron_numba.kernels.resources import Resources
 from purrceptron_numba.kernels.strips import (
@@ -60,7 +60,7 @@ def limb_gradient(
     tile = resources.tile(kind, shape)
     survey, looking, means = None, [], offset
     strip = math.lcm(tile.rows, len(limbs))  # rows of whole tiles and whole units
-    if len(limbs) == 2 and may_be_coarse(samples, out.shape[1], units):
+    if may_be_coarse(limbs, samples, out.shape[1], units):
         glance, survey = survey_pixels(resources, pixels, offset)
         looking, means = [glance], offset if len(offset) else survey.brightness
         strip = 2 * tile.rows  # each limb gets a tile, and so a list of steps, of its own
@@ -111,14 +111,7 @@ def _split_deltas(
     for unit in range(left, right):
         digits = out.digits[block, len(out.limbs) * unit :]
         values, terms = columns[unit - left, : bottom - top], out.terms[block, unit]
-        finest, energy = measure(values)
-        scale = coarse_scale(values, finest, energy) if even else finest
-        errors = split(out.limbs, values, scale, ones, digits, terms)
-        if even and scale > finest:
-            if adds_up(errors, len(values)):
-                split(out.limbs, values, finest, ones, digits, terms)
-            elif not len(ones):  # the pixels' brightness then stands for an offset
-                terms[CENTRING] = errors
+        split_unit(out.limbs, values, even, ones, digits, terms)
 
 
 @kernel

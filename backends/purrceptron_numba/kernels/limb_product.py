@@ -109,7 +109,8 @@ def _product(
     for start in range(first, last, LIMB_DEPTH):
         stop = min(start + LIMB_DEPTH, last)
         a, means = pixels[top:bottom, start:stop], offset[start:stop]
-        work.brightness[:] = UNKNOWN
+        if lit:
+            work.brightness[:] = UNKNOWN
         for unit in range(0, len(mine), group):
             keep(work.wishes, 0)
             beside, ahead = (unit + group, start) if unit + group < len(mine) else (0, stop)
@@ -134,8 +135,9 @@ def _split_group(limbs: Limbs, weights: Buffer, offset: Buffer, work: Work) -> f
     errors = energies = shares = 0.0
     coming = measure(weights[0])
     for unit in range(units):
-        # The next unit is measured first, so that the processor has work while it waits for this one's scale.
-        (scale, energy), coming = coming, measure(weights[min(unit + 1, units - 1)])
+        scale, energy = coming
+        if unit + 1 < units:  # first, so that the processor has work while it waits for this unit's scale
+            coming = measure(weights[unit + 1])
         rounding = split(limbs, weights[unit], scale, offset, work.digits[unit::units], work.terms[:, unit])
         if len(limbs) == 1:
             work.terms[CENTRING, unit] = rounding

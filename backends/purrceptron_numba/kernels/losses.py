@@ -9,11 +9,12 @@ from purrceptron.contract import Buffer, Loss, Targets
 from purrceptron_numba.kernels.grid import LOSS_BLOCK, PENALTY_BLOCK, SAMPLES_AHEAD, Axis, blocks_of, part
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.memory import CACHE_LINE
-from purrceptron_numba.runtime.stage import Stage, Strided, Tasks, kernel
+from purrceptron_numba.runtime.stage import Scratch, Stage, Strided, Tasks, kernel
 from purrceptron_numba.simd.access import load, prefetch, store
-from purrceptron_numba.simd.functions import exp_of_negative
+from purrceptron_numba.simd.functions import exp_of_negative, log_of_one_plus, logistic
 from purrceptron_numba.simd.vector import (
     LANES,
+    absolute,
     convert,
     lane_numbers,
     largest_lane,
@@ -25,6 +26,7 @@ from purrceptron_numba.simd.vector import (
 
 class Batch(NamedTuple):
     logits: Buffer
+    flat_logits: Buffer
     labels: Buffer
     targets: Buffer
     weights: Buffer
@@ -38,14 +40,16 @@ def loss_stages(
     kind: Loss, logits: Buffer, targets: Targets, scale: float, step: Buffer, losses: Buffer, delta: Buffer
 ) -> list[Stage]:
     wanted = (Strided(targets.labels), targets.values, targets.weights, float(targets.ceiling))
-    batch = Batch(logits, *wanted, float(scale), step, delta)
+    batch = Batch(logits, logits.reshape(-1), *wanted, float(scale), step, delta)
     rows = blocks_of(len(logits), max(1, LOSS_BLOCK // (logits.shape[1] + 1)))
     sums = _sums(rows)
     tasks = Tasks(len(sums), 50 * logits.size)
     each = (
         _softmax(tasks, rows, batch, sums)
         if kind == Loss.SOFTMAX
-        else _independent(tasks, rows, batch, kind, sums)
+        else _independent(
+            tasks, rows, batch, kind, Scratch((2, rows.block * logits.shape[1]), np.float64), sums
+        )
     )
     return [each, _add_to_losses(Tasks(1), sums, step, losses)]
 
@@ -63,19 +67,21 @@ def _sums(blocks: Axis) -> Buffer:
 
 
 @kernel
-def _independent(task: int, rows: Axis, batch: Batch, kind: int, sums: Buffer) -> None:
+def _independent(task: int, rows: Axis, batch: Batch, kind: int, terms: Buffer, sums: Buffer) -> None:
     """The losses in which each output stands alone."""
     labels, total = batch.labels[batch.step[0] % len(batch.labels)], 0.0
-    for i in range(*part(rows, task)):
+    (top, bottom), outputs = part(rows, task), batch.logits.shape[1]
+    if kind == Loss.SIGMOID:
+        _sigmoid_terms(batch.flat_logits[top * outputs : bottom * outputs], terms)
+    for i in range(top, bottom):
         _fetch_target(batch, labels, i + 2 * SAMPLES_AHEAD)
         weight = batch.scale * batch.weights[labels[i]]
-        for j in range(batch.logits.shape[1]):
+        for j in range(outputs):
             z, t = np.float64(batch.logits[i, j]), batch.targets[labels[i], j]
             if kind == Loss.SIGMOID:
-                small = math.exp(-abs(z))
-                if_true, if_false = max(-z, 0) + math.log1p(small), max(z, 0) + math.log1p(small)
+                predicted, least = terms[:, (i - top) * outputs + j]
+                if_true, if_false = max(-z, 0) + least, max(z, 0) + least
                 loss = t * _capped(if_true, batch.ceiling) + (1 - t) * _capped(if_false, batch.ceiling)
-                predicted = (small if z < 0 else 1) / (1 + small)
             elif kind == Loss.POISSON:
                 loss, predicted = math.exp(z) - t * z, math.exp(z)
             else:
@@ -83,6 +89,15 @@ def _independent(task: int, rows: Axis, batch: Batch, kind: int, sums: Buffer) -
             total += weight * loss
             batch.delta[i, j] = weight * (predicted - t)
     sums[task, 0] = total
+
+
+@inline
+def _sigmoid_terms(logits: Buffer, terms: Buffer) -> None:
+    """Write each logit's probability, and the loss of its likelier class."""
+    for k in range(0, len(logits), LANES):
+        z = load(logits, k)
+        store(terms, (0, k), logistic(z))
+        store(terms, (1, k), log_of_one_plus(exp_of_negative(0 - absolute(z))))
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from purrceptron.contract import Buffer
 from purrceptron_numba.kernels.epilogue import Sink, anticipate, finish
-from purrceptron_numba.kernels.grid import SORTED_WORDS, Axis, divide_up, round_up
+from purrceptron_numba.kernels.grid import PIECE, PIECE_LINES, SORTED_WORDS, Axis, divide_up, round_up
 from purrceptron_numba.kernels.zeros import count_non_zeros, list_steps, scratch_steps
 from purrceptron_numba.runtime.compiler import inline
 from purrceptron_numba.runtime.stage import Scratch
@@ -19,8 +19,6 @@ from purrceptron_numba.simd.tile import Multiply
 from purrceptron_numba.simd.tiles import Tile, multiply_panels
 from purrceptron_numba.simd.vector import LANES
 from purrceptron_numba.simd.wishes import WISHES, grant, keep
-
-PIECE, PIECE_LINES = 16 * LANES, 32  # columns that a sink takes at a time, and the wishes granted before each
 
 
 class Strips(NamedTuple):

@@ -1,4 +1,4 @@
-"""The exponential function on vectors, and the activations made of it. LLVM has only the scalar one."""
+"""Exponentials and logarithms on vectors, and the activations made of them. LLVM has only scalar ones."""
 
 import math
 
@@ -9,6 +9,7 @@ from purrceptron_numba.simd.vector import Vector, absolute, convert, maximum, vi
 
 LOG_2 = math.log(2)
 TAYLOR = tuple(1 / math.factorial(power) for power in range(13, 0, -1))  # enough for float64 at |r| ≤ ½·log 2
+ODD_FRACTIONS = tuple(1 / power for power in range(33, 0, -2))  # the series of artanh, up to ⅓
 
 
 @inline
@@ -27,6 +28,15 @@ def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
 def exp_of_negative(x: Vector) -> Vector:
     power, series = _exp_parts(x)
     return power * series + power
+
+
+@inline
+def log_of_one_plus(x: Vector) -> Vector:
+    """For float64 from 0 to 1. It is 2·artanh(x / (2 + x))."""
+    u, series = x / (2 + x), convert(0, np.float64)
+    for coefficient in ODD_FRACTIONS:
+        series = series * (u * u) + coefficient
+    return 2 * u * series
 
 
 @inline

@@ -48,7 +48,10 @@ def wish_for_next(wishes: Buffer, matrix: Buffer, stop: int, step: int, left: in
 
 @inline
 def grant(wishes: Buffer, most: int) -> None:
-    """Ask for up to so many lines off the top, between other work than a tile's."""
+    """Ask for up to so many lines off the top, between other work than a tile's.
+
+    It keeps the count in a register. Through `emit_take`, a wide layer's gradient takes 4% longer.
+    """
     count = wishes[0, 0]
     while count and most:
         address, lines = wishes[count, 0], wishes[count, 1]
