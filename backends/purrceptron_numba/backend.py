@@ -134,10 +134,10 @@ class NumbaBackend(Backend):
         epilogue = make_epilogue(self.dtype, layer.scale, layer.bias, relu=activation == Activation.RELU)
         offset, in_integers = self._offset(layer.offset), self._integer_product if layer.pixels else None
         thin = len(layer.weights) <= FEW and not in_integers and inputs.shape[1] >= 4 * LANES
-        if thin or len(out) <= FEW:
+        if thin or len(out) <= (1 if in_integers and layer.frozen else FEW):
             self._queue += dot_products(self._resources, inputs, offset, layer.weights, epilogue, out)
         elif in_integers:
-            self._queue += in_integers(inputs, offset, layer.weights, epilogue, out)
+            self._queue += in_integers(inputs, offset, layer, epilogue, out)
         else:
             self._queue += self._float_product(inputs, offset, Factor(layer.weights, True), epilogue, out)
         if activation not in FUSED:

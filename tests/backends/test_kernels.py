@@ -1,5 +1,6 @@
 """Every kernel of the CPU backends against the reference in float64, between guard cells."""
 
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -195,6 +196,30 @@ def test_pixels_that_are_not_held_are_read_anew_even_if_read_only(cpu):
         memory[...] = shade
         backend.layer_forward(layer, np.broadcast_to(memory, (1, 3)), Activation.IDENTITY, out)
         assert backend.read(out) == pytest.approx(3 * shade)
+
+
+@pytest.mark.parametrize("precision", ["float32", "mixed"])
+@given(st.lists(st.integers(2, 300), min_size=2, max_size=4), sizes, sizes, flags, st.sampled_from([1, 2, 7]))
+def test_a_frozen_layer_serves_any_batches_again_and_again(
+    precision, batches, inputs, units, centred, threads
+):
+    random = np.random.default_rng(0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PURRCEPTRON_THREADS", str(threads))
+        backend = open_backend("numba", precision)
+    weights = random.uniform(0.5, 1.5, (2, units, inputs))  # two layers of one shape must share nothing
+    encoding = Encoding(pixels=True, offset=np.full(inputs, -3.0) if centred else None)
+    passes = []
+    for each in weights:
+        (layer,) = backend.parameters(Layout((inputs, units), False), each.ravel(), encoding).freeze().layers
+        for rows in batches:
+            x, out = backend.zeros((rows, inputs), np.uint8), backend.zeros((rows, units), np.float32)
+            replay = backend.capture(partial(backend.layer_forward, layer, x, Activation.IDENTITY, out))
+            passes.append((each, x, out, replay))
+    for each, x, out, replay in 2 * passes:
+        backend.write(x, pixels := random.integers(0, 256, x.shape))
+        replay(1)
+        assert relative_error(backend.read(out), (pixels + 3 * centred) @ each.T) <= TOLERANCE[precision]
 
 
 def test_a_capture_of_nothing_does_nothing(cpu):

@@ -23,6 +23,7 @@ SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-lev
 SORTED_WORDS = 32  # a shallower gradient waits for memory, which is faster in order
 LISTED_WORDS = 32  # a shallower product saves less on zeros than it spends finding them
 PAIRED_ROWS = 96  # fewer do not repay the sorting of a bfloat16 panel
+KEPT_ROWS = 256  # on more, splitting a frozen layer again costs too little to keep its limbs
 FEW = 4  # so few rows or units do not repay packing, and get plain loops
 
 # The largest (rows, columns) of a task. Its operands and sums stay in the second-level cache.

@@ -73,7 +73,7 @@ class Resources:
         return Tasks(axis.parts, cycles), axis
 
     def temporary(self, role: Hashable, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
-        """A buffer for the stages of one kernel call. Every chunk gets the same one for the same role."""
+        """A buffer that starts as zeros, and lives as long as a stage holds it. A role has only one."""
         key = (role, shape, dtype)
         if (buffer := self._temporaries.get(key)) is None:
             buffer = self._temporaries[key] = aligned_zeros(shape, dtype)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from purrceptron.contract import Buffer
+from purrceptron.contract import Buffer, Layer
 from purrceptron_numba.kernels.epilogue import Epilogue, finish, into
 from purrceptron_numba.kernels.grid import (
     LIMB_DEPTH,
@@ -46,9 +46,9 @@ class Work(NamedTuple):
 
 
 def short_product(
-    resources: Resources, pixels: Buffer, offset: Buffer, weights: Buffer, epilogue: Epilogue, out: Buffer
+    resources: Resources, pixels: Buffer, offset: Buffer, layer: Layer, epilogue: Epilogue, out: Buffer
 ) -> list[Stage]:
-    kind = Multiply.SHORTS
+    kind, weights = Multiply.SHORTS, layer.weights
     tile, cycles = resources.tile(kind, out.shape), resources.cycles(kind, out.shape, pixels.shape[1])
     sizes = {Side.SAMPLES: len(out), Side.UNITS: len(weights), Side.INPUTS: pixels.shape[1]}
     tasks, grid = resources.plan_product(sizes, (tile.rows, tile.width), cycles, SHORT_PRODUCT_BLOCK)

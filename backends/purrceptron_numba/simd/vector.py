@@ -17,6 +17,7 @@ from purrceptron_numba.runtime.compiler import intrinsic, target_features
 
 LANES = 16
 INDEX = ir.IntType(32)
+PERMUTES = {"v32i16": ("avx512bw", "avx512.permvar.hi.512"), "v16i8": ("ssse3", "ssse3.pshuf.b.128")}
 
 Vector: TypeAlias = Any
 
@@ -179,12 +180,13 @@ def compress(typing_context: Any, vector: Any, mask: Any) -> Any:
 
 @intrinsic
 def take(typing_context: Any, vector: Any, lanes: Any) -> Any:
-    """Return vector[lanes], for 32 lanes of 16 bits."""
+    """Return vector[lanes]."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = values[0]
-        if "avx512bw" in target_features():
-            return call_llvm(builder, "llvm.x86.avx512.permvar.hi.512", result.type, *values)
+        feature, instruction = PERMUTES.get(suffix(result.type), (None, None))
+        if feature in target_features():
+            return call_llvm(builder, f"llvm.x86.{instruction}", result.type, *values)
         for lane in map(INDEX, range(vector.lanes)):
             chosen = builder.extract_element(values[0], builder.extract_element(values[1], lane))
             result = builder.insert_element(result, chosen, lane)

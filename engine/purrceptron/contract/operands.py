@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -90,6 +90,7 @@ class Layer:
     scale: float = 1.0
     offset: Buffer | None = None
     packed: Any = None  # the backend's own form of the weights, kept current by `Backend.pack`
+    frozen: bool = False  # see `Parameters.freeze`
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,12 @@ class Parameters:
     layout: Layout
     values: Buffer
     layers: list[Layer]
+
+    def freeze(self) -> Self:
+        """Promise that nothing will write `values` again."""
+        for layer in self.layers:
+            layer.frozen = True
+        return self
 
 
 class Targets(NamedTuple):

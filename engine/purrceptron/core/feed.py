@@ -28,7 +28,8 @@ class Feed:
         if stack.projection is not None:
             components, features = stack.projection.shape
             layout = Layout((features, components), bias=False)
-            (self._projection,) = backend.parameters(layout, stack.projection.ravel(), stack.encoding).layers
+            projection = backend.parameters(layout, stack.projection.ravel(), stack.encoding)
+            (self._projection,) = projection.freeze().layers
             self._projected = backend.zeros((rows, components), backend.dtype)
 
     def make_batch(self, rows: int) -> Buffer:

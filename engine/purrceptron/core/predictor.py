@@ -22,7 +22,8 @@ class Predictor:
         self.backend, self._stack = backend, stack
         self._rows = min(backend.prediction_rows(*stack.path), MOST_ROWS)
         self._feed = Feed(backend, stack, self._rows)
-        self._passes = Forward(backend, parameters or stack.place(backend), stack.activation, self._rows)
+        parameters = parameters or stack.place(backend).freeze()
+        self._passes = Forward(backend, parameters, stack.activation, self._rows)
         self._few_rows = min(
             self._rows, COPIED_BYTES // (math.prod(stack.window) * self._feed.dtype.itemsize)
         )
