@@ -42,7 +42,7 @@ BORDER = 16  # packing a block's factors costs as much as this many more rows an
 SPLIT_PRODUCTS = 2**19  # multiply-adds, below which a sum is not worth cutting
 SPLIT_DEPTH, REUSE = 2_048, 256  # a shallower sum is not cut either, if it uses each operand that often
 FAVOUR = 1.25  # samples are shared even if somewhat fewer, since that needs no partial sums until the end
-SEAM = 1_024  # values that pass between cores where two of them share a row, as each reads ahead
+SEAM = 3_072  # weights and moments that pass between two cores that share a row, as each reads ahead
 
 Pair = tuple[int, int]
 
