@@ -1,6 +1,6 @@
 """Cases for the kernels that multiply matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -103,6 +103,24 @@ class Forward(Product):
             lambda: rig.backend.layer_forward(layer, inputs, self.activation, out),
             [Output(out, magnitude, span)],
         )
+
+
+@dataclass(frozen=True)
+class Frozen(Forward):
+    """A frozen layer's second product, in which a backend may use what it kept from the first."""
+
+    def make_layer(self, rig: Rig, weights: HostArray, encoding: Encoding) -> tuple[Layer, HostArray]:
+        layer, bias = super().make_layer(rig, weights, encoding)
+        return replace(layer, frozen=True), bias
+
+    def prepare(self, rig: Rig) -> Trial:
+        once = super().prepare(rig)
+
+        def twice() -> None:
+            once.run()
+            once.run()
+
+        return once._replace(run=twice)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Final, get_args
 
 from purrceptron.conformance.check import Case
 from purrceptron.conformance.elementwise import Descent, Dropout, Gather, Losses, Rule, Update
-from purrceptron.conformance.products import Backward, Coefficients, Forward, Gradient
+from purrceptron.conformance.products import Backward, Coefficients, Forward, Frozen, Gradient
 from purrceptron.contract import Activation, Loss
 
 # (rows, inputs, outputs): single rows and units, and sizes on, below and above those of tiles and blocks.
@@ -36,6 +36,7 @@ CASES: list[Case] = [
     Forward(33, 1_601, 70, "ink"),
     Forward(64, 100, 64, "ink"),
     Forward(64, 4_096, 64, "ruled"),
+    *(Frozen(rows, 601, 70, "pixels", centred=True) for rows in (3, 33)),
     *(Gradient(300, 130, 21, "pixels", factor) for factor in (*AWKWARD_FACTORS, "lone")),
     *(Gradient(300, 130, 21, data, centred=each) for data in ("scan", "ink") for each in (False, True)),
     *(Gradient(33, 70, 9, data, accumulate=True) for data in ("floats", "pixels")),
