@@ -17,14 +17,14 @@ DATA = os.environ.get("PURRCEPTRON_BENCH_DATA")
 DATA_NOTE = "real images" if DATA else "generated pixels; set PURRCEPTRON_BENCH_DATA to use real images"
 LIBRARIES = ("purrceptron", "numpy", "numba", "scikit-learn", "torch", "jax", "onnxruntime", "pillow")
 ROUNDS, TURNS, ROUND_SECONDS = 5, 11, 0.25
-CLOSE = 1.15  # a peer that took at most this many times the fastest one's time may be the fastest in turns
+CLOSE = 1.3  # a peer that took at most this many times the fastest one's time may be the fastest in turns
 ORDER = {"test_agreement.py": -1, "test_interfaces.py": 1}  # the latter races the peers of test_training.py
 results = pytest.StashKey[list]()
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="fewer images and rounds, and no slow parts")
-    parser.addoption("--shape-seed", type=int, default=16381, help="the seed of the random shapes")
+    parser.addoption("--shape-seed", type=int, default=32749, help="the seed of the random shapes")
 
 
 def pytest_configure(config):
@@ -97,18 +97,20 @@ def remotes():
 
 
 @pytest.fixture
-def measure(benchmark, pytestconfig):
-    """Time a `Runner`'s work, and note its seconds and facts. `rivals` are pairs of a result and its work."""
-    quick = pytestconfig.getoption("--quick")
+def measure(benchmark, request):
+    """Time a `Runner`'s work, and note its seconds and facts. `rivals` maps other tests to their work."""
+    quick = request.config.getoption("--quick")
 
-    def run(work, *, rounds=ROUNDS, round_seconds=ROUND_SECONDS, units=1, rivals=(), **facts):
+    def run(work, *, rounds=ROUNDS, round_seconds=ROUND_SECONDS, units=1, rivals=None, **facts):
         runner = Runner(work, round_seconds / (3 if quick else 1), units)
-        others = [(result, Runner(work, round_seconds or ROUND_SECONDS)) for result, work in rivals]
-        for each in (runner, *(other for _, other in others)):
+        others = {
+            test: Runner(theirs, round_seconds or ROUND_SECONDS) for test, theirs in (rivals or {}).items()
+        }
+        for each in (runner, *others.values()):
             each.pace()
 
         def let_rivals_run():
-            for _, other in others:
+            for other in others.values():
                 other.take_turn()
             time.sleep(IDLE_SECONDS if others else 0)
 
@@ -117,32 +119,33 @@ def measure(benchmark, pytestconfig):
         if benchmark.stats:
             stats = benchmark.stats.stats
             stats.data[:] = map(runner.per_unit, stats.data)  # for its own table too
-            in_turns = [result | {"seconds": other.seconds} for result, other in others]
-            benchmark.extra_info.update(facts, seconds=stats.median, rivals=in_turns)
-            pytestconfig.stash[results].append(benchmark.extra_info)
+            in_turns = {test: other.seconds for test, other in others.items()}
+            benchmark.extra_info.update(
+                facts, test=request.node.nodeid, seconds=stats.median, rivals=in_turns
+            )
+            request.config.stash[results].append(benchmark.extra_info)
 
     return run
 
 
 @pytest.fixture(scope="session")
 def starts():
-    """How to start each peer again, by the identity of its result."""
+    """How to start each test's contestant again."""
     return {}
 
 
 @pytest.fixture
-def race(measure, benchmark, starts, pytestconfig):
+def race(measure, starts, request):
     """Measure the work that the context `start()` gives. Ours takes turns with the fastest peers so far."""
 
-    def run(start, **facts):
-        in_turns = facts["ours"] and not pytestconfig.getoption("--quick")
-        peers = peers_of(pytestconfig.stash[results], facts) if in_turns else []
-        close = [peer for peer in peers if peer["seconds"] <= CLOSE * peers[0]["seconds"]]
+    def run(start, rounds=None, **facts):
+        in_turns = facts["ours"] and not request.config.getoption("--quick")
+        peers = peers_of(request.config.stash[results], facts) if in_turns else []
+        close = [peer["test"] for peer in peers if peer["seconds"] <= CLOSE * peers[0]["seconds"]]
         with ExitStack() as stack:
-            rivals = [(peer, stack.enter_context(starts[id(peer)]())) for peer in close]
-            measure(
-                stack.enter_context(start()), rivals=rivals, **{"rounds": TURNS if rivals else ROUNDS} | facts
-            )
-        starts[id(benchmark.extra_info)] = start
+            rivals = {test: stack.enter_context(starts[test]()) for test in close}
+            rounds = rounds or (TURNS if rivals else ROUNDS)
+            measure(stack.enter_context(start()), rivals=rivals, rounds=rounds, **facts)
+        starts[request.node.nodeid] = start
 
     return run

@@ -38,9 +38,13 @@ def peers_of(results, ours):
 
 
 def comparisons(results, table):
-    """Pair each of our results with the fastest peer's: as timed in turns with it, if any were."""
+    """Pair each of our results with the fastest peer's. One that took turns with us counts by that time."""
     for ours in (result for result in results if result["table"] == table and result.get("ours")):
-        if peers := ours["rivals"] or peers_of(results, ours):
+        peers = [
+            peer | {"seconds": ours["rivals"].get(peer["test"], peer["seconds"])}
+            for peer in peers_of(results, ours)
+        ]
+        if peers:
             yield Comparison(ours, min(peers, key=itemgetter("seconds")))
 
 
@@ -78,7 +82,7 @@ def _images_a_second(results, table):
     rows = {}
     for result in timed:
         work = f"{result['row']}, {result['precision']}"
-        rows.setdefault(work, {"Images a second": work})[result["name"]] = (
+        rows.setdefault(work, {"Images a second, peers alone": work})[result["name"]] = (
             f"{result['images'] / result['seconds']:,.0f}"
         )
     return _markdown(list(rows.values()))

@@ -134,7 +134,8 @@ class NumbaBackend(Backend):
         epilogue = make_epilogue(self.dtype, layer.scale, layer.bias, relu=activation == Activation.RELU)
         offset, in_integers = self._offset(layer.offset), self._integer_product if layer.pixels else None
         thin = len(layer.weights) <= FEW and not in_integers and inputs.shape[1] >= 4 * LANES
-        if thin or len(out) <= (1 if in_integers and layer.frozen else FEW):
+        few = 1 if in_integers and layer.frozen else FEW  # its limbs are ready
+        if thin or len(out) <= few:
             self._queue += dot_products(self._resources, inputs, offset, layer.weights, epilogue, out)
         elif in_integers:
             self._queue += in_integers(inputs, offset, layer, epilogue, out)

@@ -1,5 +1,6 @@
 """Every kernel of the CPU backends against the reference in float64, between guard cells."""
 
+import tracemalloc
 from functools import partial
 from typing import get_args
 
@@ -220,6 +221,26 @@ def test_a_frozen_layer_serves_any_batches_again_and_again(
         backend.write(x, pixels := random.integers(0, 256, x.shape))
         replay(1)
         assert relative_error(backend.read(out), (pixels + 3 * centred) @ each.T) <= TOLERANCE[precision]
+
+
+def test_a_frozen_layer_takes_no_more_memory_for_other_batches(monkeypatch):
+    monkeypatch.setenv("PURRCEPTRON_THREADS", "16")
+    backend, layout = open_backend("numba"), Layout((32_768, 32), False)
+    (layer,) = backend.parameters(layout, np.ones(layout.size), Encoding(pixels=True)).freeze().layers
+    x, out = backend.zeros((250, 32_768), np.uint8), backend.zeros((250, 32), np.float32)
+
+    def capture(rows):
+        return backend.capture(
+            partial(backend.layer_forward, layer, x[:rows], Activation.IDENTITY, out[:rows])
+        )
+
+    capture(250)
+    tracemalloc.start()
+    for rows in (50, 100, 250):
+        capture(rows)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < layer.weights.nbytes / 4
 
 
 def test_a_capture_of_nothing_does_nothing(cpu):

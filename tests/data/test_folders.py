@@ -137,6 +137,13 @@ def test_a_rare_class_may_lie_beside_one_with_subfolders(make, foxes, known):
     assert load_dataset(source, classes=known).classes == ("dog", "fox")
 
 
+def test_many_rare_classes_are_no_strays(make):
+    source = make(
+        [*(f"me/{year}/{n}.png" for year in "ab" for n in range(30)), "x/1.png", "y/1.png", "z/1.png"]
+    )
+    assert load_dataset(source).classes == ("me", "x", "y", "z")
+
+
 def test_mostly_unlabelled_files_stop_training(make):
     with pytest.raises(DataError, match=r"3 files have no label.*cat\.0\.jpg"):
         check_skipped(load_dataset(make(["cat.0.jpg", "cat.1.jpg", "dog.0.jpg", "misc/1.png", "old/1.png"])))
@@ -161,6 +168,14 @@ def test_mostly_unlabelled_files_stop_training(make):
         (
             [*(f"set/{pet}.{n}.png" for pet in ("cat", "dog") for n in range(6)), "docs/1.png"],
             "'set' holds classes",
+        ),
+        (
+            [
+                *(f"train/set/{pet}/{n}.png" for pet in "ab" for n in range(6)),
+                "train/docs/1.png",
+                "test/a/1.png",
+            ],
+            "'train/set' holds classes",
         ),
         ({"train.zip": b"PK"}, "holds zip files"),
         ({"cat/1.jpg": b"", "dog/1.jpg": b""}, "is readable.*empty"),

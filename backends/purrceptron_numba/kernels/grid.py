@@ -23,7 +23,6 @@ SPARSE_BYTES = 24_576  # a sparse tile's panel, which must stay in the first-lev
 SORTED_WORDS = 32  # a shallower gradient waits for memory, which is faster in order
 LISTED_WORDS = 32  # a shallower product saves less on zeros than it spends finding them
 PAIRED_ROWS = 96  # fewer do not repay the sorting of a bfloat16 panel
-KEPT_ROWS = 256  # on more, splitting a frozen layer again costs too little to keep its limbs
 FEW = 4  # so few rows or units do not repay packing, and get plain loops
 
 # The largest (rows, columns) of a task. Its operands and sums stay in the second-level cache.
@@ -129,15 +128,15 @@ def shared_side(samples: int, inputs: int, units: int) -> Side:
     return Side.INPUTS if (samples + SEAM) * units < samples * inputs else Side.UNITS
 
 
-def split_depth(shape: Pair, depth: int, side: Side) -> Axis:
+def depth_parts(shape: Pair, depth: int, side: Side) -> int:
     """Cut a product's sums in two or, where its result would leave many cores idle, in more."""
     rows, columns = shape
     small = round_up(rows, LANES) * round_up(columns, LANES) * depth < SPLIT_PRODUCTS
     if small or (side != Side.SAMPLES and depth < SPLIT_DEPTH and min(shape) >= REUSE):
-        return cut(depth, LANES, 1)
+        return 1
     least = FLOAT_DEPTH if side == Side.SAMPLES else SPLIT_DEPTH
     pairs = min(32 // (divide_up(rows, 16) * divide_up(columns, 32)), depth // (2 * least))
-    return cut(depth, LANES, 2 * max(pairs, 1))
+    return 2 * max(pairs, 1)
 
 
 def wanted_tasks(cycles: float, threads: int) -> int:

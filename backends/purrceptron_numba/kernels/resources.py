@@ -18,10 +18,10 @@ from purrceptron_numba.kernels.grid import (
     Pair,
     Side,
     cut,
+    depth_parts,
     divide_up,
     plan_grid,
     shared_side,
-    split_depth,
     wanted_tasks,
 )
 from purrceptron_numba.runtime.memory import aligned_zeros
@@ -60,12 +60,14 @@ class Resources:
         return plan_grid(shape, grain, ONE_BLOCK, by_rows, cycles, self.threads, largest)
 
     def plan_product(
-        self, sizes: dict[Side, int], grain: Pair, cycles: float, largest: Pair
+        self, sizes: dict[Side, int], grain: Pair, cycles: float, largest: Pair, depth_grain: int = LANES
     ) -> tuple[Tasks, Grid]:
         """`sizes` holds the product's rows, columns and depth, in that order."""
         (down, rows), (_, columns), (through, terms) = sizes.items()
         shared = shared_side(sizes[Side.SAMPLES], sizes[Side.INPUTS], sizes[Side.UNITS])
-        depth = split_depth((rows, columns), terms, through) if shared == through else cut(terms, LANES, 1)
+        depth = cut(
+            terms, depth_grain, depth_parts((rows, columns), terms, through) if shared == through else 1
+        )
         return plan_grid((rows, columns), grain, depth, shared == down, cycles, self.threads, largest)
 
     def spans(self, size: int, cycles: float, grain: int = LANES) -> tuple[Tasks, Axis]:
@@ -73,7 +75,7 @@ class Resources:
         return Tasks(axis.parts, cycles), axis
 
     def temporary(self, role: Hashable, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
-        """A buffer that starts as zeros, and lives as long as a stage holds it. A role has only one."""
+        """A buffer for the stages of one kernel call. Every chunk gets the same one for the same role."""
         key = (role, shape, dtype)
         if (buffer := self._temporaries.get(key)) is None:
             buffer = self._temporaries[key] = aligned_zeros(shape, dtype)

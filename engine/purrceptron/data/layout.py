@@ -15,7 +15,7 @@ Labels = dict[str, str | None]  # the class of each file; None for a file that l
 _LABELLED_NAME = re.compile(r"([\w-]*[^\W\d][\w-]*|[^\d.]+)\.\d+(?:\D.*)?\.\w+")
 # test/unknown/1.jpg: libraries that want class folders make people invent one.
 _PLACEHOLDERS = {"unknown", "unlabeled", "unlabelled", "images", "image", "imgs", "img", "data", "all"}
-MOST_STRAYS, STRAY_SHARE = 4, 0.1  # so few images in a folder are a banner or figures, and make no class
+STRAY_FOLDERS, MOST_STRAYS, STRAY_SHARE = 2, 4, 0.1  # the latter two, of the images in each
 
 
 class _Level:
@@ -55,11 +55,14 @@ def label_by_path(files: list[str], root: str, known: Collection[str]) -> dict[S
     if "train" not in roles.values():
         apart = {file for folder in roles for file in top.folders[folder]}
         rest = _Level([file for file in files if file not in apart]).unwrapped() if apart else top
-        _refuse_inner_data_sets(rest, known)
+        _refuse_inner_splits(rest)
+        _refuse_strays(rest, known)
         if labels := _labels(rest, known, root):
             splits["train"] = labels
 
     for folder in sorted(roles, key=lambda folder: roles[folder] != "train"):
+        if roles[folder] == "train":
+            _refuse_strays(top.enter(folder).unwrapped(), known)
         if labels := _labels(top.enter(folder), {*known, *classes_of(splits.get("train", {}))}):
             splits.setdefault(roles[folder], {}).update(labels)
     return splits
@@ -111,7 +114,7 @@ def _split_or_class(folder: str, other: str) -> DataError:
     )
 
 
-def _refuse_inner_data_sets(level: _Level, known: Collection[str]) -> None:
+def _refuse_inner_splits(level: _Level) -> None:
     """A whole data set beside a folder of figures is no class."""
     for folder in level.folders:
         inner = level.enter(folder).unwrapped()
@@ -121,18 +124,19 @@ def _refuse_inner_data_sets(level: _Level, known: Collection[str]) -> None:
                 f"{level.path + folder!r} holds splits of its own, and other images lie beside it. "
                 "Pass that folder itself."
             )
-        if _has_only_strays_beside(level, folder) and _holds_classes(inner) and not spelt_like(folder, known):
-            raise DataError(
-                f"{level.path + folder!r} holds classes of its own, and only a few images lie beside it. "
-                "Pass that folder itself or, if it is one class, add images to the others."
-            )
 
 
-def _has_only_strays_beside(level: _Level, folder: str) -> bool:
-    others = [len(files) for name, files in level.folders.items() if name != folder]
-    return 0 < max(others, default=0) <= MOST_STRAYS and sum(others) < STRAY_SHARE * len(
-        level.folders[folder]
-    )
+def _refuse_strays(level: _Level, known: Collection[str]) -> None:
+    """Nor is a folder of classes, beside a banner or a few figures."""
+    if not 1 < len(level.folders) <= 1 + STRAY_FOLDERS:
+        return
+    *others, (count, folder) = sorted((len(files), folder) for folder, files in level.folders.items())
+    few = all(size <= min(MOST_STRAYS, STRAY_SHARE * count) for size, _ in others)
+    if few and _holds_classes(level.enter(folder)) and not spelt_like(folder, known):
+        raise DataError(
+            f"{level.path + folder!r} holds classes of its own, and only a few images lie beside it. "
+            "Move those away or, if it is one class, move its images out of its subfolders."
+        )
 
 
 def _labels(level: _Level, known: Collection[str] = (), root: str = "") -> Labels:
