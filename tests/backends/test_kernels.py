@@ -64,8 +64,15 @@ DRAWN = {
 
 
 @every_precision
-@pytest.mark.parametrize("replayed", [False, True], ids=["called", "replayed"])
-@pytest.mark.parametrize("cases", [CASES, LARGE_CASES], ids=["small", "large"])
+@pytest.mark.parametrize(
+    ("cases", "replayed"),
+    [
+        pytest.param(CASES, False, id="small-called"),
+        pytest.param(CASES, True, id="small-replayed"),
+        pytest.param(LARGE_CASES, False, id="large-called"),
+        pytest.param(LARGE_CASES, True, id="large-replayed", marks=pytest.mark.slow),
+    ],
+)
 def test_the_table_of_cases(cpu, precision, cases, replayed):
     for case in cases:
         check(case, open_backend(cpu, precision), replayed=replayed)
