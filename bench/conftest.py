@@ -24,7 +24,7 @@ results = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="fewer images and rounds, and no slow parts")
-    parser.addoption("--shape-seed", type=int, default=32749, help="the seed of the random shapes")
+    parser.addoption("--shape-seed", type=int, default=65521, help="the seed of the random shapes")
 
 
 def pytest_configure(config):

@@ -51,7 +51,12 @@ def comparisons(results, table):
 def summary(results):
     """Markdown: a table for each kind of work."""
     tables = dict.fromkeys(result["table"] for result in results)
-    special = {"random shapes": _random_shapes, "kernels": _kernels, "ceiling": _ceilings}
+    special = {
+        "random shapes": _random_shapes,
+        "kernels": _kernels,
+        "ceiling": _ceilings,
+        "more data": _more_data,
+    }
     parts = [(table, special.get(table, _beside_peers)(results, table)) for table in tables]
     return "\n\n".join(f"### {table.capitalize()}\n\n{text}" for table, text in parts)
 
@@ -110,6 +115,23 @@ def _kernels(results, table):
     for result in (result for result in results if result["table"] == table):
         rows.setdefault(result["row"], {"Case": result["row"]})[result["name"]] = _time(result["seconds"])
     return _markdown(list(rows.values()))
+
+
+def _more_data(results, table):
+    (result,) = (result for result in results if result["table"] == table)
+    once = result["rivals"]["once"]
+    rows = [
+        {
+            "Prepared images": f"{copies * result['row']:,}",
+            "An epoch": _time(seconds),
+            "Ratio": f"{seconds / once:.1f}×",
+            "Memory beyond the pixels": f"{megabytes:.0f} MB",
+        }
+        for copies, seconds, megabytes in zip(
+            (1, 10), (once, result["seconds"]), result["megabytes"], strict=True
+        )
+    ]
+    return _markdown(rows)
 
 
 def _ceilings(results, table):

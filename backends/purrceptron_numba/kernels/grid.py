@@ -34,7 +34,7 @@ LOSS_BLOCK, PENALTY_BLOCK = 512, 2**15  # values that one task adds up
 PIECE, PIECE_LINES = 16 * LANES, 32  # columns that a sink takes at a time, and the wishes granted before each
 CACHED_VALUES = 2**13  # a result this small is still in cache from the last step
 SAMPLES_AHEAD = 8  # shuffled samples lie anywhere in memory, so they are asked for this early
-CHUNK_BYTES, PREDICTION_BYTES = 16 * 2**20, 160 * 2**20
+CHUNK_BYTES, LARGEST_CHUNK_BYTES, PREDICTION_BYTES = 16 * 2**20, 40 * 2**20, 160 * 2**20
 
 TASK_CYCLES = 8_000  # a shorter task is not worth handing to another core
 BORDER = 16  # packing a block's factors costs as much as this many more rows and columns
@@ -179,5 +179,7 @@ def chunk_rows(layout: Layout, row_bytes: int) -> int:
     """A chunk should still be in cache for its backward pass, yet be worth a pass over every gradient."""
     inputs, units = layout.widths[:2]
     for_first_layer = min(16 * units, LIMB_DEPTH)
-    for_later_layers = min((layout.weight_count - inputs * units) // 64, 4 * LIMB_DEPTH)
+    for_later_layers = min(
+        (layout.weight_count - inputs * units) // 64, 4 * LIMB_DEPTH, LARGEST_CHUNK_BYTES // row_bytes
+    )
     return min(max(CHUNK_BYTES // row_bytes, for_first_layer, for_later_layers, 64), 16 * LIMB_DEPTH)
