@@ -24,10 +24,10 @@ def gather(
     flat, lead = samples.reshape(len(samples), -1), min(stop, start + LEAD_BYTES // samples.itemsize)
     mirror = _mirror_order(channels)
     for i in range(first, last):
-        coming = chosen[min(i + SAMPLES_AHEAD, last - 1), 0]
         source, top, left, mirrored = flat[chosen[i, 0]], chosen[i, 1], chosen[i, 2], chosen[i, 3]
         target = out[i].reshape(-1)[:stop]
         if samples.shape[1:] == out.shape[1:] and not (top or left or mirrored):
+            coming = chosen[min(i + SAMPLES_AHEAD, last - 1), 0]
             prefetch_block(flat[coming : coming + 1, start:lead])
             _copy(source[start:stop], target[start:])
             continue

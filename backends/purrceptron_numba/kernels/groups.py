@@ -48,14 +48,15 @@ def scratch_digits(width: int) -> Scratch:
 
 def shelf_of(layer: Layer, offset: Buffer, limbs: Limbs, width: int, threads: int) -> Shelf:
     """The frozen layer's. The first call fills it at once, so that no capture repeats that."""
-    if layer.packed is None:
+    shelf: Shelf | None = layer.packed
+    if shelf is None:
         weights = layer.weights
         places = (divide_up(weights.shape[1], LIMB_DEPTH), divide_up(len(weights), width // len(limbs)))
         shelf = Shelf(*(aligned_zeros((*places, *part.shape), part.dtype) for part in scratch_group(width)))
         stage = _fill(Tasks(places[0], weights.size), limbs, weights, offset, scratch_digits(width), shelf)
         Program([stage], threads).run(1)
         layer.packed = shelf
-    return Shelf(*layer.packed)
+    return shelf
 
 
 @inline

@@ -26,7 +26,6 @@ from purrceptron_numba.simd.vector import (
 
 class Batch(NamedTuple):
     logits: Buffer
-    flat_logits: Buffer
     labels: Buffer
     targets: Buffer
     weights: Buffer
@@ -40,7 +39,7 @@ def loss_stages(
     kind: Loss, logits: Buffer, targets: Targets, scale: float, step: Buffer, losses: Buffer, delta: Buffer
 ) -> list[Stage]:
     wanted = (Strided(targets.labels), targets.values, targets.weights, float(targets.ceiling))
-    batch = Batch(logits, logits.reshape(-1), *wanted, float(scale), step, delta)
+    batch = Batch(logits, *wanted, float(scale), step, delta)
     rows = blocks_of(len(logits), max(1, LOSS_BLOCK // (logits.shape[1] + 1)))
     sums = _sums(rows)
     tasks = Tasks(len(sums), 50 * logits.size)
@@ -72,7 +71,7 @@ def _independent(task: int, rows: Axis, batch: Batch, kind: int, terms: Buffer, 
     labels, total = batch.labels[batch.step[0] % len(batch.labels)], 0.0
     (top, bottom), outputs = part(rows, task), batch.logits.shape[1]
     if kind == Loss.SIGMOID:
-        _sigmoid_terms(batch.flat_logits[top * outputs : bottom * outputs], terms)
+        _sigmoid_terms(batch.logits[top:bottom].reshape(-1), terms)
     for i in range(top, bottom):
         _fetch_target(batch, labels, i + 2 * SAMPLES_AHEAD)
         weight = batch.scale * batch.weights[labels[i]]
